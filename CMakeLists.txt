@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.28)
+project(extattn VERSION 0.1.0 LANGUAGES C CXX)
+
+option(EXTATTN_BUILD_CLASSIFIER "Build the classifier and the extattn command" ${PROJECT_IS_TOP_LEVEL})
+option(EXTATTN_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+
+if (PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif ()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+
+include(cmake/find_halide.cmake)
+
+add_library(extattn_options INTERFACE)
+target_include_directories(extattn_options INTERFACE "${PROJECT_SOURCE_DIR}")
+target_compile_options(extattn_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers)
+
+add_subdirectory(generators)
+add_subdirectory(runtime)
+if (EXTATTN_BUILD_CLASSIFIER)
+    add_subdirectory(pipelines)
+endif ()
+if (EXTATTN_BUILD_TESTS)
+    enable_testing()
+    add_subdirectory(bench)
+    add_subdirectory(examples)
+    add_subdirectory(tests)
+endif ()

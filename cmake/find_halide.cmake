@@ -1,0 +1,7 @@
+# Halide's wheel keeps its CMake packages in the Python package's folder. This looks in the venv that
+# ./run makes, or else in the active one. CMAKE_PREFIX_PATH and Halide_ROOT work as usual.
+file(GLOB wheel_packages
+    "${PROJECT_SOURCE_DIR}/.venv/lib/python3*/site-packages/halide/lib*/cmake"
+    "$ENV{VIRTUAL_ENV}/lib/python3*/site-packages/halide/lib*/cmake")
+list(APPEND CMAKE_PREFIX_PATH ${wheel_packages})
+find_package(Halide 21 REQUIRED)

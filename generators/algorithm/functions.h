@@ -1,0 +1,49 @@
+// Elementary functions as short minimax polynomials. All of them vectorise.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <initializer_list>
+#include <iterator>
+
+#include "generators/algorithm/pieces.h"
+
+namespace extattn::algorithm {
+
+// The constant term comes first.
+inline Expr polynomial(const Expr& x, std::initializer_list<float> coefficients) {
+  Expr value;
+  for (auto next = std::rbegin(coefficients); next != std::rend(coefficients); ++next) {
+    value = value.defined() ? (value * x) + *next : Expr(*next);
+  }
+  return value;
+}
+
+// e^x on [-1, 1], which needs no range reduction. Relative error 2e-7.
+inline Expr exp_of_unit(const Expr& x) {
+  return polynomial(x, {0.999999881F, 1.00000105F, 0.500004857F, 0.166658251F, 0.0416390676F,
+                        0.00834869494F, 0.00143653749F, 0.000192971276F});
+}
+
+// 2^x on [-125, 125]. Relative error 1e-7.
+inline Expr power_of_two(const Expr& x) {
+  // Adding 1.5 * 2^23 rounds x, and leaves that integer in the low bits.
+  constexpr float rounder = 12582912.0F;
+  const Expr shifted = x + rounder;
+  const Expr whole = Halide::cast<float>(Halide::reinterpret<int32_t>(shifted) -
+                                         std::bit_cast<int32_t>(rounder));
+  const Expr mantissa = polynomial(x - whole, {1.00000007F, 0.693146967F, 0.240221197F,
+                                               0.0555071328F, 0.0096755415F, 0.0013276472F});
+  return Halide::reinterpret<float>(Halide::reinterpret<uint32_t>(mantissa) +
+                                    (Halide::reinterpret<uint32_t>(shifted) << 23));
+}
+
+// The exact (erf) GELU, as relu(x) - |x| * P(Z > |x|). Absolute error 6e-7.
+inline Expr gelu(const Expr& x) {
+  const Expr size = Halide::min(Halide::abs(x), 6.0F);
+  const Expr log2_tail = polynomial(size, {-1.00000511F, -1.15098214F, -0.459620383F,
+                                           -0.052131348F, 0.00719424265F, -0.000487606678F});
+  return Halide::max(x, 0.0F) - (size * power_of_two(log2_tail));
+}
+
+}  // namespace extattn::algorithm

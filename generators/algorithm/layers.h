@@ -1,0 +1,81 @@
+// The layers that surround attention in a classifier.
+#pragma once
+
+#include "generators/constants.h"
+#include "generators/algorithm/functions.h"
+#include "generators/algorithm/pieces.h"
+
+namespace extattn::algorithm {
+
+// What follows a product. The choices are run-time values.
+struct Epilogue {
+  Func bias;      // (column)
+  Func residual;  // (column, row)
+  Expr has_residual;
+  Expr activation;
+
+  [[nodiscard]] Expr applies(Activation choice) const {
+    return activation == static_cast<int>(choice);
+  }
+};
+
+// y = activation(product + bias + residual)
+struct Affine {
+  Product product;
+  Epilogue epilogue;
+  Func y{"y"};
+
+  Affine(const Product& product, const Epilogue& epilogue) : product(product), epilogue(epilogue) {
+    const Expr biased = product.total(column, row) + epilogue.bias(column);
+    const Expr sum =
+        Halide::select(epilogue.has_residual, biased + epilogue.residual(column, row), biased);
+    y(column, row) = Halide::select(epilogue.applies(Activation::gelu), gelu(sum),
+                                    epilogue.applies(Activation::relu), Halide::max(sum, 0.0F), sum);
+  }
+};
+
+// A convolution as a product whose rows are output pixels, with no copy of the patches.
+// In a channels-last image each line of a patch is one dense run of `run` values, so image is
+// (offset, line), and the patch of `row` starts at corners(row). weights is (column, line * run + k).
+inline Product convolve(const Func& image, const Func& corners, const Func& weights,
+                        const Expr& run, const Expr& lines, const Expr& rows) {
+  const RDom patch(0, run, 0, lines, "patch");
+  const Expr corner = index_from(corners(Halide::min(row, rows - 1)));
+  return multiply("convolved", patch, image(corner + patch.x, patch.y),
+                  weights(column, (patch.y * run) + patch.x));
+}
+
+struct LayerNorm {
+  Reduction sum;
+  Func mean{"mean"};  // (token)
+  Reduction squared_deviation;
+  Func inverse_deviation{"inverse_deviation"};  // (token)
+  Func y{"y"};                                  // (channel, token)
+
+  LayerNorm(const Func& x, const Func& gain, const Func& bias, const Expr& eps,
+            const Expr& channels, const Expr& tokens) {
+    const Func rows = repeat_last_row(x, tokens);
+    sum = sum_each_row("sum", rows, channels);
+    mean(row) = sum.total(row) / channels;
+    // Centring first keeps the variance right where the mean is large.
+    const Expr centred = rows(column, row) - mean(row);
+    Func squares("squares");
+    squares(column, row) = centred * centred;
+    squared_deviation = sum_each_row("squared_deviation", squares, channels);
+    inverse_deviation(row) = 1.0F / Halide::sqrt((squared_deviation.total(row) / channels) + eps);
+    y(column, row) =
+        ((x(column, row) - mean(row)) * inverse_deviation(row) * gain(column)) + bias(column);
+  }
+};
+
+struct MeanPool {
+  Reduction sum;
+  Func y{"y"};  // (channel)
+
+  MeanPool(const Func& x, const Expr& tokens)
+      : sum(sum_each_column("sum", x, tokens, Halide::Float(64))) {
+    y(column) = Halide::cast<float>(sum.total(column) / tokens);
+  }
+};
+
+}  // namespace extattn::algorithm

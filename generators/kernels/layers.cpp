@@ -1,0 +1,103 @@
+// The kernels of the layers around attention.
+#include <cstdint>
+
+#include "generators/kernels/kernel.h"
+
+namespace extattn::kernels {
+namespace {
+
+class Pack : public Kernel<Pack> {
+ public:
+  In<2> matrix{"matrix"};  // (k, row), with at most a panel's width of rows
+  GeneratorInput<float> scale{"scale"};
+  Out<2> packed{"packed"};  // (lane, k), a whole number of vectors wide
+
+  void generate() {
+    algorithm::Pack stages(matrix, matrix.height(), scale);
+    packed = stages.packed;
+    start_at_zero(matrix, packed);
+    place(stages);
+  }
+};
+
+// The arguments that a linear layer and a convolution share. They come first.
+template <typename Derived>
+class AffineKernel : public Kernel<Derived> {
+ public:
+  In<3> weights{"weights"};    // panels of (column, k)
+  In<1> bias{"bias"};          // (column)
+  In<2> residual{"residual"};  // as y, and may be the same memory
+  GeneratorInput<bool> has_residual{"has_residual"};
+  GeneratorInput<int32_t> activation{"activation"};
+
+ protected:
+  void finish(const algorithm::Product& product, Out<2>& y) {
+    algorithm::Affine stages(product, {bias, residual, has_residual, activation});
+    y = stages.y;
+    this->start_at_zero(weights, bias, residual, y);
+    this->place(stages);
+  }
+};
+
+class Linear : public AffineKernel<Linear> {
+ public:
+  In<2> x{"x"};  // (k, row)
+  Out<2> y{"y"};  // (column, row)
+
+  void generate() {
+    start_at_zero(x);
+    finish(algorithm::multiply_matrices("product", x, as_panels(weights), x.width(), x.height()), y);
+  }
+};
+
+class Convolution : public AffineKernel<Convolution> {
+ public:
+  In<2> image{"image"};  // (offset, line of a patch), the lines overlapping
+  In<1, int32_t> corners{"corners"};
+  GeneratorInput<int32_t> run{"run"};
+  Out<2> y{"y"};  // (column, pixel)
+
+  void generate() {
+    start_at_zero(image, corners);
+    finish(algorithm::convolve(image, corners, as_panels(weights), run, image.height(),
+                               corners.width()), y);
+  }
+};
+
+class LayerNorm : public Kernel<LayerNorm> {
+ public:
+  In<2> x{"x"};  // (channel, token)
+  In<1> gain{"gain"};
+  In<1> bias{"bias"};
+  GeneratorInput<float> eps{"eps"};
+  Out<2> y{"y"};
+
+  void generate() {
+    algorithm::LayerNorm stages(x, gain, bias, eps, x.width(), x.height());
+    y = stages.y;
+    start_at_zero(x, gain, bias, y);
+    place(stages);
+  }
+};
+
+class MeanPool : public Kernel<MeanPool> {
+ public:
+  In<2> x{"x"};  // (channel, token)
+  Out<1> y{"y"};
+
+  void generate() {
+    algorithm::MeanPool stages(x, x.height());
+    y = stages.y;
+    start_at_zero(x, y);
+    place(stages);
+  }
+};
+
+}  // namespace
+}  // namespace extattn::kernels
+
+HALIDE_REGISTER_GENERATOR(extattn::kernels::Pack, pack)
+HALIDE_REGISTER_GENERATOR(extattn::kernels::Linear, linear)
+HALIDE_REGISTER_GENERATOR(extattn::kernels::Convolution, convolution)
+HALIDE_REGISTER_GENERATOR(extattn::kernels::LayerNorm, layer_norm)
+HALIDE_REGISTER_GENERATOR(extattn::kernels::MeanPool, mean_pool)

@@ -1,0 +1,49 @@
+// What a target must provide: a place for the stages of each operator. A schedule holds no maths.
+#pragma once
+
+#include <Halide.h>
+
+#include <memory>
+#include <stdexcept>
+
+#include "generators/algorithm/external_attention.h"
+#include "generators/algorithm/layers.h"
+#include "generators/algorithm/low_pass.h"
+#include "generators/algorithm/packing.h"
+#include "generators/algorithm/pixels.h"
+#include "generators/algorithm/self_attention.h"
+
+namespace extattn::schedules {
+
+// The accumulators of a matrix product.
+struct Tile {
+  int rows;
+  int columns;  // also the width of a packed panel
+};
+
+class Schedule {
+ public:
+  virtual ~Schedule() = default;
+
+  virtual void apply(algorithm::Pack& stages) const = 0;
+  virtual void apply(algorithm::WeighTokens& stages) const = 0;
+  virtual void apply(algorithm::FoldColumns& stages) const = 0;
+  virtual void apply(algorithm::SplitFrequencies& stages) const = 0;
+  virtual void apply(algorithm::Attend& stages) const = 0;
+  virtual void apply(algorithm::FinishAttention& stages) const = 0;
+  virtual void apply(algorithm::Affine& stages) const = 0;
+  virtual void apply(algorithm::LayerNorm& stages) const = 0;
+  virtual void apply(algorithm::MeanPool& stages) const = 0;
+  virtual void apply(algorithm::FilterAlongX& stages) const = 0;
+  virtual void apply(algorithm::FilterAlongY& stages) const = 0;
+  virtual void apply(algorithm::Standardise& stages) const = 0;
+};
+
+std::unique_ptr<Schedule> x86(const Halide::Target& target, Tile tile);
+
+inline std::unique_ptr<Schedule> for_target(const Halide::Target& target, Tile tile) {
+  if (target.arch == Halide::Target::X86) return x86(target, tile);
+  throw std::invalid_argument("extattn has no schedule for " + target.to_string());
+}
+
+}  // namespace extattn::schedules

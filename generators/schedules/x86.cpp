@@ -1,0 +1,200 @@
+// The schedule for SSE2, AVX2 and AVX-512.
+//
+// A kernel is serial and works on a block that the runtime has sized for the cache. Whatever has a
+// run-time size is one of its outputs, so it allocates nothing and needs no Halide runtime.
+#include <memory>
+
+#include "generators/schedules/schedule.h"
+
+namespace extattn::schedules {
+namespace {
+
+using algorithm::colour;
+using algorithm::column;
+using algorithm::Product;
+using algorithm::Reduction;
+using algorithm::row;
+using Halide::Func;
+using Halide::LoopLevel;
+using Halide::MemoryType;
+using Halide::Partition;
+using Halide::RVar;
+using Halide::TailStrategy;
+using Halide::Var;
+
+const Var lane{"lane"};          // a column within a tile or vector
+const Var tile_row{"tile_row"};  // a row within a tile or group
+
+constexpr TailStrategy kGuard = TailStrategy::GuardWithIf;
+// For buffers that the runtime pads to whole panels.
+constexpr TailStrategy kPadded = TailStrategy::RoundUp;
+
+class X86 final : public Schedule {
+ public:
+  X86(const Halide::Target& target, Tile tile)
+      : lanes_(target.natural_vector_size<float>()), tile_(tile) {}
+
+  void apply(algorithm::Pack& stages) const override {
+    transpose(stages.packed, stages.source, kPadded, kGuard);
+  }
+
+  void apply(algorithm::WeighTokens& stages) const override {
+    tile(stages.scores, stages.similarity, kPadded);
+
+    // A vector's worth of tokens shares one square root and one division.
+    stages.weights.split(column, column, lane, tile_.columns, kPadded)
+        .split(row, row, tile_row, lanes_, kGuard)
+        .reorder(lane, tile_row, column, row)
+        .vectorize(lane)
+        .never_partition_all();
+    along_rows(stages.row_step.inverse_length, stages.row_step.squared_length,
+               {stages.weights, row});
+    down_columns(stages.chunk_sums, stages.column_sum, tile_.columns, kPadded);
+  }
+
+  void apply(algorithm::FoldColumns& stages) const override {
+    down_columns(stages.inverse_total, stages.column_total, lanes_, kPadded);
+    stages.folded.bound(column, 0, tile_.columns).vectorize(column);
+  }
+
+  void apply(algorithm::SplitFrequencies& stages) const override {
+    for (Func part : {stages.low, stages.high}) {
+      part.vectorize(column, lanes_, kGuard).never_partition({row});
+    }
+  }
+
+  void apply(algorithm::Attend& stages) const override {
+    tile(stages.scores, stages.similarity, kPadded);
+    down_columns(stages.after.peak, stages.highest, tile_.columns, kPadded);
+    stages.decay.compute_root().vectorize(column);
+    stages.weights.vectorize(column);
+    down_columns(stages.after.total, stages.weight_sum, tile_.columns, kPadded);
+    tile(stages.after.mix, stages.weighted_values, kPadded);
+    for (Func stage : {stages.scores, stages.after.peak, stages.weights, stages.after.total,
+                       stages.after.mix}) {
+      stage.bound(column, 0, tile_.columns);
+    }
+  }
+
+  void apply(algorithm::FinishAttention& stages) const override {
+    transpose(stages.attended, stages.mean, kGuard, kGuard);
+    stages.inverse_total.compute_at(stages.attended, row).bound_storage(column, lanes_).vectorize(column, lanes_, kPadded);
+  }
+
+  void apply(algorithm::Affine& stages) const override {
+    tile(stages.y, stages.product, kGuard);
+    const algorithm::Epilogue& epilogue = stages.epilogue;
+    for (const Activation choice : {Activation::gelu, Activation::relu, Activation::none}) {
+      stages.y.specialize(epilogue.applies(choice)).specialize(epilogue.has_residual);
+    }
+    stages.y.specialize_fail("unknown activation");
+  }
+
+  void apply(algorithm::LayerNorm& stages) const override {
+    stages.y.split(row, row, tile_row, lanes_, kGuard)
+        .vectorize(column, lanes_, kGuard)
+        .never_partition({row, tile_row});
+    along_rows(stages.mean, stages.sum, {stages.y, row});
+    along_rows(stages.inverse_deviation, stages.squared_deviation, {stages.y, row});
+  }
+
+  void apply(algorithm::MeanPool& stages) const override {
+    down_columns(stages.y, stages.sum, 2 * lanes_, kGuard);
+  }
+
+  void apply(algorithm::FilterAlongX& stages) const override {
+    // Taps and colours together fill the vectors, so the loads are dense.
+    const RVar group{"group"};
+    const RVar tap{"tap"};
+    stages.filtered.bound(colour, 0, kColours).unroll(colour);
+    stages.sum.total.compute_at(stages.filtered, column).unroll(colour);
+    Func partial = stages.sum.total.update()
+                       .split(stages.sum.domain.x, group, tap, kFilterTapGroup, kGuard)
+                       .rfactor(tap, lane);
+    partial.compute_at(stages.filtered, column)
+        .reorder_storage(colour, lane, column, row)
+        .vectorize(colour)
+        .vectorize(lane);
+    partial.update().reorder(colour, lane, group).vectorize(colour).vectorize(lane);
+    stages.sum.total.update().reorder(tap, colour).atomic().vectorize(tap).unroll(colour);
+  }
+
+  void apply(algorithm::FilterAlongY& stages) const override {
+    down_columns(stages.filtered, stages.sum, 2 * lanes_, kGuard);
+  }
+
+  void apply(algorithm::Standardise& stages) const override {
+    stages.y.bound(colour, 0, kColours).unroll(colour).vectorize(column, lanes_, kGuard);
+  }
+
+ private:
+  // The one register tile. A panel stays in cache while the rows stream past it.
+  void tile(Func result, const Product& product, TailStrategy column_tail) const {
+    result.split(column, column, lane, tile_.columns, column_tail)
+        .split(row, row, tile_row, tile_.rows, kGuard)
+        .reorder(lane, tile_row, row, column)
+        .vectorize(lane)
+        .unroll(tile_row)
+        .never_partition({row});
+
+    Func total = product.total;
+    total.compute_at(result, row)
+        .store_in(MemoryType::Register)
+        .bound_extent(column, tile_.columns)
+        .bound_extent(row, tile_.rows)
+        .vectorize(column)
+        .unroll(row);
+    total.update().reorder(column, row, product.domain.x).vectorize(column).unroll(row);
+  }
+
+  // Reduces down `width` columns at once, in registers.
+  static void down_columns(Func result, const Reduction& reduction, int width, TailStrategy tail) {
+    result.vectorize(column, width, tail);
+    Func total = reduction.total;
+    total.compute_at(result, column).bound_storage(column, width).vectorize(column, width, tail);
+    total.update().vectorize(column, width, tail).reorder(column, reduction.domain.x);
+  }
+
+  // Reduces along a vector's worth of rows: lane by lane at first, then across the lanes of all
+  // those rows in one tree of shuffles.
+  void along_rows(Func result, const Reduction& reduction, const LoopLevel& level) const {
+    const RVar vector{"vector"};
+    const RVar element{"element"};
+    result.compute_at(level).bound_extent(row, lanes_).vectorize(row);
+    Func total = reduction.total;
+    Func partial = total.update()
+                       .split(reduction.domain.x, vector, element, lanes_, kGuard)
+                       .rfactor(element, lane);
+    partial.compute_at(result, Var::outermost())
+        .reorder_storage(lane, row)
+        .vectorize(lane)
+        .unroll(row);
+    partial.update().reorder(lane, row, vector).vectorize(lane).unroll(row);
+    total.compute_at(result, Var::outermost()).vectorize(row);
+    total.update().atomic().vectorize(element).vectorize(row);
+  }
+
+  // Transposes square blocks in registers.
+  void transpose(Func result, Func source, TailStrategy column_tail, TailStrategy row_tail) const {
+    result.split(column, column, lane, lanes_, column_tail)
+        .split(row, row, tile_row, lanes_, row_tail)
+        .reorder(lane, tile_row, column, row)
+        .vectorize(lane)
+        .unroll(tile_row);
+    source.compute_at(result, column).bound_storage(column, lanes_).vectorize(column, lanes_, kGuard).bound_extent(row, lanes_).unroll(row);
+    source.in().compute_at(result, column).reorder_storage(row, column)
+        .bound_extent(row, lanes_).bound_storage(column, lanes_)
+        .vectorize(column, lanes_, kPadded).unroll(row);
+  }
+
+  int lanes_;
+  Tile tile_;
+};
+
+}  // namespace
+
+std::unique_ptr<Schedule> x86(const Halide::Target& target, Tile tile) {
+  return std::make_unique<X86>(target, tile);
+}
+
+}  // namespace extattn::schedules

@@ -1,0 +1,1 @@
+"""External Attention: the Python tools around the C++ library."""

@@ -1,0 +1,1 @@
+"""The PyTorch recipe that trains the classifier and writes its model file."""

@@ -1,0 +1,32 @@
+"""Top-1 accuracy of a model file in PyTorch, to set beside `extattn eval`."""
+
+import argparse
+import json
+from pathlib import Path
+
+import torch
+
+from . import model_file
+from .data import Examples, load_folder
+from .network import Classifier
+
+
+@torch.no_grad()
+def accuracy(model: Classifier, examples: Examples) -> float:
+    model.eval()
+    guesses = torch.cat([model(batch / 255).argmax(dim=1) for batch in examples.pixels.split(500)])
+    return int((guesses == examples.classes).sum()) / len(examples)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m extattn.train.evaluate", description=__doc__)
+    parser.add_argument("folder", type=Path, help="a folder per class")
+    parser.add_argument("--model", type=Path, required=True)
+    arguments = parser.parse_args()
+    model = model_file.load(arguments.model)
+    examples = load_folder(arguments.folder, model.labels, model.preprocessing)
+    print(json.dumps({"images": len(examples), "top1": accuracy(model, examples)}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,19 @@
+find_package(Threads REQUIRED)
+find_library(PTHREADPOOL_LIBRARY pthreadpool REQUIRED)
+
+add_library(extattn STATIC
+    c_api.cpp dispatch.cpp error.cpp threads.cpp
+    operators/attention.cpp operators/convolution.cpp operators/external_attention.cpp
+    operators/hybrid_attention.cpp operators/linear.cpp operators/packed_matrix.cpp
+    operators/resize.cpp operators/self_attention.cpp)
+add_library(extattn::extattn ALIAS extattn)
+target_include_directories(extattn PUBLIC include)
+target_compile_definitions(extattn PRIVATE EXTATTN_VERSION="${PROJECT_VERSION}")
+target_compile_options(extattn PRIVATE -fno-exceptions)
+target_link_libraries(extattn PRIVATE
+    extattn_kernels extattn_options Threads::Threads "${PTHREADPOOL_LIBRARY}")
+set_target_properties(extattn PROPERTIES POSITION_INDEPENDENT_CODE ON)
+
+# For this project's own code, which also uses the operators behind the C API.
+add_library(extattn_internals INTERFACE)
+target_link_libraries(extattn_internals INTERFACE extattn extattn_kernels extattn_options)

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <extattn/extattn.h>
+
+#include <cstddef>
+
+namespace extattn::runtime {
+
+using Status = extattn_status;
+
+// Records the calling thread's last error, and returns `status`.
+[[nodiscard, gnu::format(printf, 2, 3)]] Status fail(Status status, const char* format, ...);
+
+[[nodiscard]] Status check_not_null(const char* name, const void* pointer);
+
+// The most channels or slots. Kernels take extents and strides as 32-bit integers.
+inline constexpr std::size_t kMaxWidth = std::size_t{1} << 24;
+
+// From 1 to kMaxWidth.
+[[nodiscard]] Status check_width(const char* name, std::size_t width);
+
+}  // namespace extattn::runtime
+
+#define EXTATTN_TRY(call)                                             \
+  do {                                                                \
+    if (const extattn_status status_ = (call); status_ != EXTATTN_OK) \
+      return status_;                                                 \
+  } while (false)

@@ -1,0 +1,92 @@
+// The two kinds of memory: what an operator owns, and what a call borrows.
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+
+#include "runtime/error.h"
+#include "runtime/sizes.h"
+
+namespace extattn::runtime {
+
+inline constexpr size_t kCacheLine = 64;
+
+constexpr size_t whole_lines(size_t bytes) {
+  return saturating_add(bytes, (kCacheLine - (bytes % kCacheLine)) % kCacheLine);
+}
+
+// An array that starts on a cache line.
+template <typename T>
+class Owned {
+ public:
+  // Holds a copy of `values`, or zeros if that is null.
+  [[nodiscard]] Status assign(size_t count, const T* values = nullptr) {
+    const size_t bytes = saturating_multiply(count, sizeof(T));
+    data_.reset(static_cast<T*>(std::aligned_alloc(kCacheLine, whole_lines(bytes))));
+    if (!data_) return fail(EXTATTN_OUT_OF_MEMORY, "cannot allocate %zu bytes", bytes);
+    if (values != nullptr) {
+      std::memcpy(data(), values, bytes);
+    } else {
+      std::memset(data(), 0, bytes);
+    }
+    return EXTATTN_OK;
+  }
+
+  [[nodiscard]] T* data() { return data_.get(); }
+  [[nodiscard]] const T* data() const { return data_.get(); }
+
+ private:
+  struct Free {
+    void operator()(T* data) const { std::free(data); }
+  };
+  std::unique_ptr<T, Free> data_;
+};
+
+// A matrix, or any run of equal blocks, whose rows are `stride` elements apart.
+template <typename T>
+struct Rows {
+  T* data = nullptr;
+  size_t stride = 0;
+
+  T* operator[](size_t row) const { return data + (row * stride); }
+  [[nodiscard]] Rows from(size_t row, size_t column = 0) const {
+    return {(*this)[row] + column, stride};
+  }
+  operator Rows<const T>() const { return {data, stride}; }
+};
+
+// Deals out a workspace in whole cache lines. One without memory only measures, so the code that
+// lays a workspace out is also the code that sizes it.
+class Arena {
+ public:
+  Arena() = default;
+  explicit Arena(void* memory) : memory_(static_cast<std::byte*>(memory)) {
+    memory_ += -reinterpret_cast<std::uintptr_t>(memory) % kCacheLine;
+  }
+
+  // Dense rows.
+  template <typename T = float>
+  Rows<T> take(size_t rows, size_t width) {
+    T* const data = memory_ != nullptr ? reinterpret_cast<T*>(memory_ + used_) : nullptr;
+    const size_t bytes = saturating_multiply(saturating_multiply(rows, width), sizeof(T));
+    used_ = saturating_add(used_, whole_lines(bytes));
+    return {data, width};
+  }
+
+  // A block for each worker, no two of them in one cache line.
+  template <typename T = float>
+  Rows<T> take_for_each(size_t workers, size_t count) {
+    return take<T>(workers, whole_lines(saturating_multiply(count, sizeof(T))) / sizeof(T));
+  }
+
+  // The size of a workspace, at any alignment, that holds all that was taken.
+  [[nodiscard]] size_t bytes() const { return saturating_add(used_, kCacheLine); }
+
+ private:
+  std::byte* memory_ = nullptr;
+  size_t used_ = 0;
+};
+
+}  // namespace extattn::runtime

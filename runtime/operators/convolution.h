@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/operators/linear.h"
+
+namespace extattn::runtime {
+
+// A square kernel over a channels-last image of a fixed size.
+struct ConvolutionShape {
+  size_t height;
+  size_t width;
+  size_t in_channels;
+  size_t out_channels;
+  size_t kernel;
+  size_t stride;
+  size_t padding;
+
+  [[nodiscard]] size_t padded(size_t side) const { return side + (2 * padding); }
+  [[nodiscard]] size_t out_height() const { return ((padded(height) - kernel) / stride) + 1; }
+  [[nodiscard]] size_t out_width() const { return ((padded(width) - kernel) / stride) + 1; }
+  [[nodiscard]] size_t out_pixels() const { return out_height() * out_width(); }
+};
+
+class Convolution {
+ public:
+  // weights is [out_channels, in_channels, kernel, kernel], as torch.nn.Conv2d stores it.
+  [[nodiscard]] Status init(const Target& target, const ConvolutionShape& shape,
+                            const float* weights, const float* bias);
+
+  [[nodiscard]] const ConvolutionShape& shape() const { return shape_; }
+  [[nodiscard]] size_t workspace_bytes() const;
+
+  // Each output pixel is a row of `to`.
+  void run(const float* image, const Destination& to, void* workspace, const Team& team) const;
+
+ private:
+  [[nodiscard]] size_t padded_line() const { return shape_.padded(shape_.width) * shape_.in_channels; }
+  [[nodiscard]] Rows<float> take_padded(Arena& arena) const;
+  [[nodiscard]] const float* pad(const float* image, void* workspace) const;
+
+  ConvolutionShape shape_{};
+  Linear linear_;
+  Owned<std::int32_t> corners_;  // where each output pixel's patch starts in the padded image
+};
+
+}  // namespace extattn::runtime

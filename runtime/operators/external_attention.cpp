@@ -1,0 +1,60 @@
+#include "runtime/operators/external_attention.h"
+
+namespace extattn::runtime {
+
+Status ExternalAttention::init(const Target& target, const extattn_ea_config& config) {
+  EXTATTN_TRY(check_width("channels", config.channels));
+  EXTATTN_TRY(check_width("slots", config.slots));
+  EXTATTN_TRY(check_not_null("mk", config.mk));
+  EXTATTN_TRY(check_not_null("mv", config.mv));
+  EXTATTN_TRY(keys_.init(target, config.mk, config.slots, config.channels));
+  return values_.init(target, config.mv, nullptr, config.channels, config.slots);
+}
+
+size_t ExternalAttention::multiply_adds_per_token(size_t /*tokens*/) const {
+  return keys_.size() + values_.weights().size();
+}
+
+ExternalAttention::Scratch ExternalAttention::take_scratch(Arena& arena, size_t tokens,
+                                                           size_t workers) const {
+  const size_t slots = keys_.padded_outputs();
+  return {arena.take(tokens, slots), arena.take(divide_up(tokens, kChunk), slots),
+          arena.take_for_each(workers, slots),
+          arena.take_for_each(workers, values_.weights().size())};
+}
+
+void ExternalAttention::weigh(Rows<const float> x, Range chunk, const Scratch& scratch) const {
+  const size_t slots = keys_.padded_outputs();
+  auto weights = view(scratch.weights.from(chunk.begin), slots, chunk.size());
+  keys_.tile().weigh_tokens(view(x, channels(), chunk.size()), keys_.view_of(keys_.data()), weights,
+                            weights, view(scratch.chunk_sums[chunk.begin / kChunk], slots));
+}
+
+void ExternalAttention::read_out(const Destination& to, Range part, size_t tokens, size_t worker,
+                                 const Scratch& scratch) const {
+  // Each worker folds a copy of its own, which saves a hand-over and leaves it in the right cache.
+  const size_t slots = keys_.padded_outputs();
+  const PackedMatrix& values = values_.weights();
+  values.tile().fold_columns(view(scratch.chunk_sums, slots, divide_up(tokens, kChunk)),
+                             values.view_of(values.data()),
+                             view(scratch.inverse_totals[worker], slots),
+                             values.view_of(scratch.folded[worker]));
+  values_.run_with(scratch.folded[worker], scratch.weights.from(part.begin), to.from(part.begin),
+                   part.size());
+}
+
+void ExternalAttention::measure_sample(Arena& arena, size_t tokens, size_t workers) const {
+  take_scratch(arena, tokens, workers);
+}
+
+void ExternalAttention::run_sample(Rows<const float> x, const Destination& to, size_t tokens,
+                                   Arena arena, const Team& team) const {
+  const Scratch scratch = take_scratch(arena, tokens, team.size());
+  team.share(tokens, kChunk, [&](size_t, Range part) {
+    part.in_steps(kChunk, [&](Range chunk) { weigh(x.from(chunk.begin), chunk, scratch); });
+  });
+  team.share(tokens, kChunk,
+             [&](size_t worker, Range part) { read_out(to, part, tokens, worker, scratch); });
+}
+
+}  // namespace extattn::runtime

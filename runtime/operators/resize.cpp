@@ -1,0 +1,121 @@
+#include "runtime/operators/resize.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "generators/constants.h"
+#include "runtime/team.h"
+#include "runtime/view.h"
+
+namespace extattn::runtime {
+namespace {
+
+using Source = Pixels<const std::uint8_t>;
+using Result = Pixels<std::uint8_t>;
+
+double radius_of(Filter filter) { return filter == Filter::bicubic ? 2 : 1; }
+
+double response(Filter filter, double offset) {
+  const double x = std::abs(offset);
+  if (x >= radius_of(filter)) return 0;
+  if (filter == Filter::bilinear) return 1 - x;
+  // The Catmull-Rom spline.
+  return x < 1 ? (((1.5 * x) - 2.5) * x * x) + 1 : -0.5 * (((((x - 5) * x) + 8) * x) - 4);
+}
+
+// For each output along one axis: the first input that it reads, and the weights from there on.
+struct Taps {
+  size_t count = 0;
+  Owned<std::int32_t> starts;
+  Owned<std::int32_t> weights;
+
+  // `count` is rounded up to a multiple of `group`, and each weight is stored `copies` times.
+  Status init(Filter filter, size_t inputs, size_t outputs, size_t group, size_t copies) {
+    const double scale = static_cast<double>(inputs) / static_cast<double>(outputs);
+    // Shrinking widens the filter, which is what stops aliasing.
+    const double widening = std::max(scale, 1.0);
+    const double reach = radius_of(filter) * widening;
+    count = round_up(std::min(inputs, static_cast<size_t>(std::ceil(2 * reach)) + 1), group);
+    EXTATTN_TRY(starts.assign(outputs));
+    EXTATTN_TRY(weights.assign(outputs * count * copies));
+
+    for (size_t output = 0; output < outputs; ++output) {
+      const double centre = (static_cast<double>(output) + 0.5) * scale;
+      const auto nearest = [&](double at) {
+        return static_cast<size_t>(std::clamp(at + 0.5, 0.0, static_cast<double>(inputs)));
+      };
+      const Range used{nearest(centre - reach), nearest(centre + reach)};
+      const auto weight = [&](size_t input) {
+        return response(filter, (static_cast<double>(input) - centre + 0.5) * (1 / widening));
+      };
+      double total = 0;
+      for (size_t input = used.begin; input < used.end; ++input) total += weight(input);
+
+      // Near the far edge the window starts early, on zero weights, so as to end inside the image.
+      const size_t start = std::min(used.begin, inputs - std::min(inputs, count));
+      starts.data()[output] = static_cast<std::int32_t>(start);
+      for (size_t input = used.begin; input < used.end; ++input) {
+        const double fixed_point = std::round(weight(input) / total * (1 << kFilterBits));
+        std::fill_n(weights.data() + (((output * count) + input - start) * copies), copies,
+                    static_cast<std::int32_t>(fixed_point));
+      }
+    }
+    return EXTATTN_OK;
+  }
+};
+
+Status filter_along_x(const Target& target, Filter filter, const Source& from, const Result& to) {
+  Taps taps;
+  EXTATTN_TRY(taps.init(filter, from.width, to.width, kFilterTapGroup, kColours));
+  const Rows<std::int32_t> weights{taps.weights.data(), taps.count * kColours};
+  const auto run = [&](const Source& source, Rows<std::uint8_t> lines) {
+    target.filter_along_x(view(source.lines, kColours, source.width, source.height),
+                          view(taps.starts.data(), to.width),
+                          view(weights, kColours, taps.count, to.width),
+                          view(lines, kColours, to.width, source.height));
+  };
+  if (taps.count <= from.width) {
+    run(from, to.lines);
+    return EXTATTN_OK;
+  }
+  // The window is wider than the image, so each line is copied to where it has room.
+  Owned<std::uint8_t> line;
+  EXTATTN_TRY(line.assign(weights.stride));
+  for (size_t y = 0; y < from.height; ++y) {
+    std::copy_n(from.lines[y], from.width * kColours, line.data());
+    run({{line.data(), weights.stride}, taps.count, 1}, to.lines.from(y));
+  }
+  return EXTATTN_OK;
+}
+
+Status filter_along_y(const Target& target, Filter filter, const Source& from, const Result& to) {
+  Taps taps;
+  EXTATTN_TRY(taps.init(filter, from.height, to.height, 1, 1));
+  const size_t bytes = to.width * kColours;
+  target.filter_along_y(
+      view(from.lines, bytes, from.height), view(taps.starts.data(), to.height),
+      view(Rows<std::int32_t>{taps.weights.data(), taps.count}, taps.count, to.height),
+      view(to.lines, bytes, to.height));
+  return EXTATTN_OK;
+}
+
+}  // namespace
+
+Status resize(const Target& target, Filter filter, const Source& from, const Result& to) {
+  for (const size_t side : {from.width, from.height, to.width, to.height}) {
+    if (side == 0 || side > kMaxImageSide) {
+      return fail(EXTATTN_INVALID_ARGUMENT, "an image's side must be from 1 to %zu pixels, not %zu",
+                  kMaxImageSide, side);
+    }
+  }
+  if (from.width == to.width) return filter_along_y(target, filter, from, to);
+
+  Owned<std::uint8_t> between;
+  const size_t stride = to.width * kColours;
+  EXTATTN_TRY(between.assign(stride * from.height));
+  const Rows<std::uint8_t> lines{between.data(), stride};
+  EXTATTN_TRY(filter_along_x(target, filter, from, {lines, to.width, from.height}));
+  return filter_along_y(target, filter, {lines, to.width, from.height}, to);
+}
+
+}  // namespace extattn::runtime

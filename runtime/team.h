@@ -1,0 +1,73 @@
+// The workers that share one call.
+#pragma once
+
+#include <extattn/extattn.h>
+
+#include <algorithm>
+
+#include "runtime/sizes.h"
+
+namespace extattn::runtime {
+
+struct Range {
+  size_t begin;
+  size_t end;
+
+  [[nodiscard]] size_t size() const { return end - begin; }
+
+  // Calls visit(Range) on each run of at most `step`.
+  template <typename Visit>
+  void in_steps(size_t step, const Visit& visit) const {
+    for (size_t at = begin; at < end; at += step) visit(Range{at, std::min(at + step, end)});
+  }
+};
+
+class Team {
+ public:
+  // The calling thread alone.
+  Team() = default;
+  Team(const extattn_thread_pool& pool, size_t size) : pool_(pool), size_(size) {}
+
+  [[nodiscard]] size_t size() const { return size_; }
+
+  [[nodiscard]] Team at_most(size_t workers) const {
+    return {pool_, std::clamp<size_t>(workers, 1, size_)};
+  }
+
+  // As many workers as this much arithmetic repays.
+  [[nodiscard]] Team for_work(size_t multiply_adds) const {
+    return at_most(multiply_adds / kLeastMultiplyAdds);
+  }
+
+  // Cuts 0..count at multiples of `grain` into near-equal parts, and calls task(worker, Range) on
+  // each. Equal arguments give a worker the same part again, which is then still in its cache.
+  template <typename Task>
+  void share(size_t count, size_t grain, const Task& task) const {
+    const size_t workers = std::min(size_, divide_up(count, grain));
+    if (workers <= 1) {
+      task(size_t{0}, Range{0, count});
+      return;
+    }
+    const auto cut = [&](size_t worker) {
+      const size_t even = (count / workers * worker) + (count % workers * worker / workers);
+      return worker == workers ? count : (even + (grain / 2)) / grain * grain;
+    };
+    auto work = [&](size_t worker) {
+      const Range part{cut(worker), std::min(cut(worker + 1), count)};
+      if (part.begin < part.end) task(worker, part);
+    };
+    pool_.parallel_for(
+        pool_.context,
+        [](void* argument, size_t worker) { (*static_cast<decltype(work)*>(argument))(worker); },
+        &work, workers);
+  }
+
+ private:
+  // About 4 microseconds on an AVX-512 core. Less does not pay for handing the work over.
+  static constexpr size_t kLeastMultiplyAdds = 400'000;
+
+  extattn_thread_pool pool_{};
+  size_t size_ = 1;
+};
+
+}  // namespace extattn::runtime

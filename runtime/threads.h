@@ -1,0 +1,32 @@
+// Turns the thread options into a Team.
+#pragma once
+
+#include "runtime/error.h"
+#include "runtime/team.h"
+
+namespace extattn::runtime {
+
+inline constexpr int kMaxThreads = 1024;
+
+// The CPUs that the calling thread may run on.
+size_t available_cpus();
+
+class SharedPool;
+
+// Keeps the library's pool alive, unless the application brought its own or one thread will do.
+class Threads {
+ public:
+  Threads() = default;
+  Threads(const Threads&) = delete;
+  Threads& operator=(const Threads&) = delete;
+  ~Threads();
+
+  [[nodiscard]] Status init(int threads, const extattn_thread_pool& own_pool = {});
+  [[nodiscard]] const Team& team() const { return team_; }
+
+ private:
+  SharedPool* shared_ = nullptr;
+  Team team_;
+};
+
+}  // namespace extattn::runtime
