@@ -7,6 +7,10 @@ namespace extattn {
 
 enum class Activation : std::uint8_t { none, relu, gelu };
 
+// External Attention sums its columns over this many tokens at a time. It is fixed, so that the order
+// of additions does not depend on the number of threads.
+inline constexpr int kChunkTokens = 48;
+
 // The largest index that a kernel reads from a table.
 inline constexpr int kMaxTableIndex = 1 << 30;
 

@@ -24,6 +24,7 @@ class WeighTokens : public Kernel<WeighTokens> {
     }
     chunk_sums.dim(0).set_extent(padded_slots);
     place(stages);
+    stream(x);
   }
 };
 

@@ -3,6 +3,8 @@
 
 #include <Halide.h>
 
+#include <memory>
+
 #include "generators/schedules/schedule.h"
 
 namespace extattn::kernels {
@@ -25,10 +27,16 @@ class Kernel : public Halide::Generator<Derived> {
   Halide::GeneratorParam<int> tile_columns{"tile_columns", 1};
 
  protected:
+  [[nodiscard]] std::unique_ptr<schedules::Schedule> target_schedule() const {
+    return schedules::for_target(this->get_target(), {tile_rows, tile_columns});
+  }
+
   template <typename Stages>
   void place(Stages& stages) {
-    schedules::for_target(this->get_target(), {tile_rows, tile_columns})->apply(stages);
+    target_schedule()->apply(stages);
   }
+
+  void stream(const In<2>& matrix) { target_schedule()->stream(this->get_pipeline(), Halide::ImageParam(matrix).name()); }
 
   // Declares a buffer to be dense panels, and gives the matrix that they hold.
   template <typename Panels>

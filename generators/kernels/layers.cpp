@@ -47,6 +47,7 @@ class Linear : public AffineKernel<Linear> {
   void generate() {
     start_at_zero(x);
     finish(algorithm::multiply_matrices("product", x, as_panels(weights), x.width(), x.height()), y);
+    stream(x);
   }
 };
 

@@ -5,6 +5,7 @@
 
 #include <memory>
 #include <stdexcept>
+#include <string>
 
 #include "generators/algorithm/external_attention.h"
 #include "generators/algorithm/layers.h"
@@ -24,6 +25,9 @@ struct Tile {
 class Schedule {
  public:
   virtual ~Schedule() = default;
+
+  // Says that `buffer`, the left operand of a product, may have to come from main memory.
+  virtual void stream(Halide::Pipeline pipeline, const std::string& buffer) const = 0;
 
   virtual void apply(algorithm::Pack& stages) const = 0;
   virtual void apply(algorithm::WeighTokens& stages) const = 0;

@@ -2,8 +2,11 @@
 //
 // A kernel is serial and works on a block that the runtime has sized for the cache. Whatever has a
 // run-time size is one of its outputs, so it allocates nothing and needs no Halide runtime.
+#include <algorithm>
 #include <memory>
+#include <string>
 
+#include "generators/schedules/prefetch.h"
 #include "generators/schedules/schedule.h"
 
 namespace extattn::schedules {
@@ -15,7 +18,6 @@ using algorithm::Product;
 using algorithm::Reduction;
 using algorithm::row;
 using Halide::Func;
-using Halide::LoopLevel;
 using Halide::MemoryType;
 using Halide::Partition;
 using Halide::RVar;
@@ -34,6 +36,10 @@ class X86 final : public Schedule {
   X86(const Halide::Target& target, Tile tile)
       : lanes_(target.natural_vector_size<float>()), tile_(tile) {}
 
+  void stream(Halide::Pipeline pipeline, const std::string& buffer) const override {
+    pipeline.add_custom_lowering_pass(new PrefetchRows(buffer, tile_.rows));
+  }
+
   void apply(algorithm::Pack& stages) const override {
     transpose(stages.packed, stages.source, kPadded, kGuard);
   }
@@ -41,14 +47,10 @@ class X86 final : public Schedule {
   void apply(algorithm::WeighTokens& stages) const override {
     tile(stages.scores, stages.similarity, kPadded);
 
-    // A vector's worth of tokens shares one square root and one division.
-    stages.weights.split(column, column, lane, tile_.columns, kPadded)
-        .split(row, row, tile_row, lanes_, kGuard)
-        .reorder(lane, tile_row, column, row)
-        .vectorize(lane)
-        .never_partition_all();
-    along_rows(stages.row_step.inverse_length, stages.row_step.squared_length,
-               {stages.weights, row});
+    Func inverse_length = stages.row_step.inverse_length;
+    along_rows(inverse_length.compute_root().bound_storage(row, kChunkTokens),
+               stages.row_step.squared_length);
+    stages.weights.vectorize(column, tile_.columns, kPadded).reorder(row, column);
     down_columns(stages.chunk_sums, stages.column_sum, tile_.columns, kPadded);
   }
 
@@ -91,11 +93,11 @@ class X86 final : public Schedule {
   }
 
   void apply(algorithm::LayerNorm& stages) const override {
-    stages.y.split(row, row, tile_row, lanes_, kGuard)
+    stages.y.split(row, row, tile_row, kChunkTokens, kGuard)
         .vectorize(column, lanes_, kGuard)
         .never_partition({row, tile_row});
-    along_rows(stages.mean, stages.sum, {stages.y, row});
-    along_rows(stages.inverse_deviation, stages.squared_deviation, {stages.y, row});
+    along_rows(stages.mean.compute_at(stages.y, row).bound_storage(row, kChunkTokens), stages.sum);
+    along_rows(stages.inverse_deviation.compute_at(stages.y, row).bound_storage(row, kChunkTokens), stages.squared_deviation);
   }
 
   void apply(algorithm::MeanPool& stages) const override {
@@ -157,20 +159,20 @@ class X86 final : public Schedule {
 
   // Reduces along a vector's worth of rows: lane by lane at first, then across the lanes of all
   // those rows in one tree of shuffles.
-  void along_rows(Func result, const Reduction& reduction, const LoopLevel& level) const {
+  void along_rows(Func result, const Reduction& reduction) const {
     const RVar vector{"vector"};
     const RVar element{"element"};
-    result.compute_at(level).bound_extent(row, lanes_).vectorize(row);
+    result.vectorize(row, lanes_, kPadded);
     Func total = reduction.total;
     Func partial = total.update()
                        .split(reduction.domain.x, vector, element, lanes_, kGuard)
                        .rfactor(element, lane);
-    partial.compute_at(result, Var::outermost())
+    partial.compute_at(result, row)
         .reorder_storage(lane, row)
         .vectorize(lane)
         .unroll(row);
     partial.update().reorder(lane, row, vector).vectorize(lane).unroll(row);
-    total.compute_at(result, Var::outermost()).vectorize(row);
+    total.compute_at(result, row).vectorize(row);
     total.update().atomic().vectorize(element).vectorize(row);
   }
 

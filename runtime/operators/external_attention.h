@@ -7,10 +7,6 @@ namespace extattn::runtime {
 // Drives the two passes of generators/algorithm/external_attention.h.
 class ExternalAttention final : public Attention {
  public:
-  // The tokens whose column sums are taken together. It is fixed, so that the order of additions
-  // does not depend on the number of workers.
-  static constexpr size_t kChunk = 2 * kRowGroup;
-
   struct Scratch {
     Rows<float> weights;         // for each token
     Rows<float> chunk_sums;      // for each chunk

@@ -3,11 +3,6 @@
 #include <algorithm>
 
 namespace extattn::runtime {
-namespace {
-
-constexpr size_t kChunk = ExternalAttention::kChunk;
-
-}  // namespace
 
 struct HybridAttention::Scratch {
   ExternalAttention::Scratch external;
@@ -34,8 +29,8 @@ size_t HybridAttention::multiply_adds_per_token(size_t tokens) const {
 HybridAttention::Scratch HybridAttention::take_scratch(Arena& arena, size_t tokens,
                                                        size_t workers) const {
   return {external_.take_scratch(arena, tokens, workers), self_.take_scratch(arena, tokens, workers),
-          arena.take_for_each(workers, kChunk * channels()),
-          arena.take_for_each(workers, kChunk * channels())};
+          arena.take_for_each(workers, kChunkTokens * channels()),
+          arena.take_for_each(workers, kChunkTokens * channels())};
 }
 
 void HybridAttention::measure_sample(Arena& arena, size_t tokens, size_t workers) const {
@@ -55,17 +50,17 @@ void HybridAttention::split(Rows<const float> x, Range chunk, size_t tokens, Row
 void HybridAttention::run_sample(Rows<const float> x, const Destination& to, size_t tokens,
                                  Arena arena, const Team& team) const {
   const Scratch scratch = take_scratch(arena, tokens, team.size());
-  team.share(tokens, kChunk, [&](size_t worker, Range part) {
+  team.share(tokens, kChunkTokens, [&](size_t worker, Range part) {
     const Rows<float> low{scratch.low[worker], channels()};
     const Rows<float> high{scratch.high[worker], channels()};
-    part.in_steps(kChunk, [&](Range chunk) {
+    part.in_steps(kChunkTokens, [&](Range chunk) {
       split(x, chunk, tokens, low, high);
       external_.weigh(low, chunk, scratch.external);
       self_.project(high, chunk, scratch.self);
     });
   });
   self_.attend(tokens, scratch.self, team);
-  team.share(tokens, kChunk, [&](size_t worker, Range part) {
+  team.share(tokens, kChunkTokens, [&](size_t worker, Range part) {
     external_.read_out(to, part, tokens, worker, scratch.external);
     self_.read_out({to.y, to.y.data}, part, scratch.self);
   });

@@ -18,7 +18,7 @@ void Linear::run(Rows<const float> x, const Destination& to, size_t rows, const 
 
 void Linear::run_with(const float* panels, Rows<const float> x, const Destination& to,
                       size_t rows) const {
-  Range{0, rows}.in_steps(kBlockRows, [&](Range block) {
+  Range{0, rows}.in_steps(block_rows(), [&](Range block) {
     call(weights_.tile().linear, panels, to.from(block.begin), block.size(),
          view(x.from(block.begin), weights_.inputs(), block.size()));
   });

@@ -40,8 +40,11 @@ class Linear {
            static_cast<int>(to.activation), sources..., view(to.y, width, rows));
   }
 
-  // The rows that meet each panel before the next is loaded.
-  static constexpr size_t kBlockRows = 2 * kRowGroup;
+  // The rows that meet each panel before the next is loaded. They must stay in cache meanwhile,
+  // unless there is no next panel.
+  [[nodiscard]] size_t block_rows() const {
+    return (weights_.outputs() > weights_.tile().columns ? 2 : 200) * kRowGroup;
+  }
 
  private:
   PackedMatrix weights_;
