@@ -7,8 +7,8 @@ namespace extattn {
 
 enum class Activation : std::uint8_t { none, relu, gelu };
 
-// External Attention sums its columns over this many tokens at a time. It is fixed, so that the order
-// of additions does not depend on the number of threads.
+// External Attention sums its columns over at most this many tokens at a time. Chunks never depend
+// on the number of threads, so neither does the order of additions.
 inline constexpr int kChunkTokens = 48;
 
 // The largest index that a kernel reads from a table.

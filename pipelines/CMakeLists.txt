@@ -10,3 +10,33 @@ target_include_directories(extattn_timing PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(extattn_timing PUBLIC extattn_internals PRIVATE nlohmann_json::nlohmann_json)
 # The peak is only a peak if it is optimised and its multiply-adds are fused.
 set_source_files_properties(timing/peak.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+
+add_library(extattn_classifier STATIC
+    input_file.cpp model/classifier.cpp model/config.cpp model/json.cpp model/network.cpp
+    model/safetensors.cpp)
+target_link_libraries(extattn_classifier PUBLIC extattn_internals PRIVATE nlohmann_json::nlohmann_json)
+
+# OpenCV's own CMake package is in libopencv-dev, which would bring in every module.
+find_path(OPENCV_INCLUDE_DIR opencv2/imgcodecs.hpp PATH_SUFFIXES opencv4 REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libjpeg libpng libtiff-4 libwebpdemux libexif)
+
+add_library(extattn_image STATIC
+    image/decoders.cpp image/find_images.cpp image/jpeg.cpp image/opencv.cpp image/png.cpp
+    image/read_image.cpp image/tiff.cpp)
+target_include_directories(extattn_image SYSTEM PRIVATE "${OPENCV_INCLUDE_DIR}")
+target_link_libraries(extattn_image PUBLIC extattn_classifier PRIVATE PkgConfig::codecs)
+foreach (module IN ITEMS imgcodecs imgproc core)
+    find_library(OPENCV_${module}_LIBRARY opencv_${module} REQUIRED)
+    target_link_libraries(extattn_image PRIVATE "${OPENCV_${module}_LIBRARY}")
+endforeach ()
+
+find_package(CLI11 2 REQUIRED)
+add_executable(extattn_command
+    command/batch.cpp command/bench.cpp command/classify.cpp command/eval.cpp command/info.cpp
+    command/main.cpp command/output.cpp)
+set_target_properties(extattn_command PROPERTIES OUTPUT_NAME extattn)
+target_compile_definitions(extattn_command PRIVATE
+    EXTATTN_DEFAULT_MODEL="${PROJECT_SOURCE_DIR}/models/cifar10.safetensors")
+target_link_libraries(extattn_command PRIVATE
+    extattn_image extattn_timing CLI11::CLI11 nlohmann_json::nlohmann_json)

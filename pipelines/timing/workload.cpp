@@ -14,28 +14,27 @@ constexpr const char* kWorkloadsJson =
 #include <workloads.json.inc>
     ;
 
-// Normal, with variance 1 / fan_in.
-std::vector<float> random_values(std::size_t count, std::size_t fan_in, std::mt19937& random) {
-  std::normal_distribution<float> normal(0, 1 / std::sqrt(static_cast<float>(fan_in)));
-  std::vector<float> values(count);
-  std::ranges::generate(values, [&] { return normal(random); });
-  return values;
-}
-
 Operator random_operator(const Workload& workload, const extattn_options& options) {
-  std::mt19937 random(1);
   const std::size_t channels = workload.channels;
-  const auto mk = random_values(workload.slots * channels, channels, random);
-  const auto mv = random_values(channels * workload.slots, workload.slots, random);
+  const auto mk = random_values(workload.slots * channels, channels, 1);
+  const auto mv = random_values(channels * workload.slots, workload.slots, 2);
   const extattn_ea_config ea{channels, workload.slots, mk.data(), mv.data()};
   if (workload.sa_heads == 0) return Operator(ea, options);
-  const auto qkv = random_values(3 * channels * channels, channels, random);
-  const auto out = random_values(channels * channels, channels, random);
+  const auto qkv = random_values(3 * channels * channels, channels, 3);
+  const auto out = random_values(channels * channels, channels, 4);
   return Operator(extattn_hybrid_config{ea, {channels, workload.sa_heads, qkv.data(), out.data()}},
                   options);
 }
 
 }  // namespace
+
+std::vector<float> random_values(std::size_t count, std::size_t fan_in, unsigned seed) {
+  std::mt19937 random(seed);
+  std::normal_distribution<float> normal(0, 1 / std::sqrt(static_cast<float>(fan_in)));
+  std::vector<float> values(count);
+  std::ranges::generate(values, [&] { return normal(random); });
+  return values;
+}
 
 double Workload::flops() const {
   const std::size_t self = sa_heads == 0 ? 0 : (4 * channels) + (2 * tokens);
@@ -57,9 +56,8 @@ std::vector<Workload> standard_workloads() {
 PreparedCall::PreparedCall(const Workload& workload, const extattn_options& options)
     : op_(random_operator(workload, options)), call_{workload.batch, workload.tokens} {
   check(op_.status());
-  std::mt19937 random(2);
   const std::size_t count = workload.batch * workload.tokens * workload.channels;
-  check(x_.assign(count, random_values(count, 1, random).data()));
+  check(x_.assign(count, random_values(count, 1, 5).data()));
   check(y_.assign(count));
   call_.x = x_.data();
   call_.y = y_.data();

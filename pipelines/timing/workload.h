@@ -10,6 +10,9 @@
 
 namespace extattn::timing {
 
+// Normal, with variance 1 / fan_in.
+std::vector<float> random_values(std::size_t count, std::size_t fan_in, unsigned seed);
+
 struct Workload {
   std::string name;
   std::size_t batch;

@@ -18,7 +18,11 @@ size_t ExternalAttention::multiply_adds_per_token(size_t /*tokens*/) const {
 ExternalAttention::Scratch ExternalAttention::take_scratch(Arena& arena, size_t tokens,
                                                            size_t workers) const {
   const size_t slots = keys_.padded_outputs();
-  return {arena.take(tokens, slots), arena.take(divide_up(tokens, kChunkTokens), slots),
+  // Where there are just two chunks, equal ones keep two workers equally busy.
+  const size_t chunk = divide_up(tokens, kChunkTokens) == 2
+                           ? round_up(divide_up(tokens, 2), keys_.tile().rows)
+                           : kChunkTokens;
+  return {chunk, arena.take(tokens, slots), arena.take(divide_up(tokens, chunk), slots),
           arena.take_for_each(workers, slots),
           arena.take_for_each(workers, values_.weights().size())};
 }
@@ -27,7 +31,7 @@ void ExternalAttention::weigh(Rows<const float> x, Range chunk, const Scratch& s
   const size_t slots = keys_.padded_outputs();
   auto weights = view(scratch.weights.from(chunk.begin), slots, chunk.size());
   keys_.tile().weigh_tokens(view(x, channels(), chunk.size()), keys_.view_of(keys_.data()), weights,
-                            weights, view(scratch.chunk_sums[chunk.begin / kChunkTokens], slots));
+                            weights, view(scratch.chunk_sums[chunk.begin / scratch.chunk_tokens], slots));
 }
 
 void ExternalAttention::read_out(const Destination& to, Range part, size_t tokens, size_t worker,
@@ -35,7 +39,7 @@ void ExternalAttention::read_out(const Destination& to, Range part, size_t token
   // Each worker folds a copy of its own, which saves a hand-over and leaves it in the right cache.
   const size_t slots = keys_.padded_outputs();
   const PackedMatrix& values = values_.weights();
-  values.tile().fold_columns(view(scratch.chunk_sums, slots, divide_up(tokens, kChunkTokens)),
+  values.tile().fold_columns(view(scratch.chunk_sums, slots, divide_up(tokens, scratch.chunk_tokens)),
                              values.view_of(values.data()),
                              view(scratch.inverse_totals[worker], slots),
                              values.view_of(scratch.folded[worker]));
@@ -50,10 +54,10 @@ void ExternalAttention::measure_sample(Arena& arena, size_t tokens, size_t worke
 void ExternalAttention::run_sample(Rows<const float> x, const Destination& to, size_t tokens,
                                    Arena arena, const Team& team) const {
   const Scratch scratch = take_scratch(arena, tokens, team.size());
-  team.share(tokens, kChunkTokens, [&](size_t, Range part) {
-    part.in_steps(kChunkTokens, [&](Range chunk) { weigh(x.from(chunk.begin), chunk, scratch); });
+  team.share(tokens, scratch.chunk_tokens, [&](size_t, Range part) {
+    part.in_steps(scratch.chunk_tokens, [&](Range chunk) { weigh(x.from(chunk.begin), chunk, scratch); });
   });
-  team.share(tokens, kChunkTokens,
+  team.share(tokens, scratch.chunk_tokens,
              [&](size_t worker, Range part) { read_out(to, part, tokens, worker, scratch); });
 }
 

@@ -8,6 +8,7 @@ namespace extattn::runtime {
 class ExternalAttention final : public Attention {
  public:
   struct Scratch {
+    size_t chunk_tokens;
     Rows<float> weights;         // for each token
     Rows<float> chunk_sums;      // for each chunk
     Rows<float> inverse_totals;  // for each worker

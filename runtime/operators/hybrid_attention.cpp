@@ -50,17 +50,18 @@ void HybridAttention::split(Rows<const float> x, Range chunk, size_t tokens, Row
 void HybridAttention::run_sample(Rows<const float> x, const Destination& to, size_t tokens,
                                  Arena arena, const Team& team) const {
   const Scratch scratch = take_scratch(arena, tokens, team.size());
-  team.share(tokens, kChunkTokens, [&](size_t worker, Range part) {
+  const size_t chunk_tokens = scratch.external.chunk_tokens;
+  team.share(tokens, chunk_tokens, [&](size_t worker, Range part) {
     const Rows<float> low{scratch.low[worker], channels()};
     const Rows<float> high{scratch.high[worker], channels()};
-    part.in_steps(kChunkTokens, [&](Range chunk) {
+    part.in_steps(chunk_tokens, [&](Range chunk) {
       split(x, chunk, tokens, low, high);
       external_.weigh(low, chunk, scratch.external);
       self_.project(high, chunk, scratch.self);
     });
   });
   self_.attend(tokens, scratch.self, team);
-  team.share(tokens, kChunkTokens, [&](size_t worker, Range part) {
+  team.share(tokens, chunk_tokens, [&](size_t worker, Range part) {
     external_.read_out(to, part, tokens, worker, scratch.external);
     self_.read_out({to.y, to.y.data}, part, scratch.self);
   });

@@ -1,16 +1,19 @@
 #include "runtime/operators/self_attention.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
-#include <numbers>
-#include <utility>
+#include <array>
+#include <span>
+
+#include "runtime/operators/query_block.h"
 
 namespace extattn::runtime {
 namespace {
 
 // With the widest tile, this many keys' scores fill half of a 48 KiB L1 cache.
 constexpr size_t kKeyBlock = 4 * kRowGroup;
+
+// The blocks of queries that use a block of keys while it is in cache.
+constexpr size_t kBlocksTogether = 8;
 
 // Rows an odd number of cache lines apart use all the cache's sets when read down a column.
 size_t spread_stride(size_t width) {
@@ -42,12 +45,9 @@ size_t SelfAttention::multiply_adds_per_token(size_t tokens) const {
 SelfAttention::Scratch SelfAttention::take_scratch(Arena& arena, size_t tokens,
                                                    size_t workers) const {
   const size_t widest = target_->tiles.front().columns;
-  return {arena.take(tokens, spread_stride(3 * channels())),
-          arena.take(tokens, channels()),
-          arena.take_for_each(workers, widest * head_channels()),
-          arena.take_for_each(workers, widest * kKeyBlock),
-          arena.take_for_each(workers, widest * head_channels()),
-          arena.take_for_each(workers, widest * 4)};
+  return {arena.take(tokens, spread_stride(3 * channels())), arena.take(tokens, channels()),
+          arena.take_for_each(workers * kBlocksTogether, QueryBlock::floats(widest, head_channels())),
+          arena.take_for_each(workers, widest * kKeyBlock)};
 }
 
 void SelfAttention::project(Rows<const float> x, Range part, const Scratch& scratch) const {
@@ -57,51 +57,43 @@ void SelfAttention::project(Rows<const float> x, Range part, const Scratch& scra
 void SelfAttention::attend(size_t tokens, const Scratch& scratch, const Team& team) const {
   const size_t block = choose_tile(*target_, tokens, head_channels()).columns;
   const size_t blocks = divide_up(tokens, block);
-  team.share(heads_ * blocks, 1, [&](size_t worker, Range part) {
-    for (size_t task = part.begin; task < part.end; ++task) {
-      const size_t first = task % blocks * block;
-      attend_block(task / blocks, {first, std::min(first + block, tokens)}, tokens, worker, scratch);
+  team.share(heads_ * blocks, 1, [&](size_t worker, Range tasks) {
+    while (tasks.size() > 0) {
+      const size_t first = tasks.begin % blocks;
+      const size_t count = std::min({kBlocksTogether, blocks - first, tasks.size()});
+      const Range queries{first * block, std::min((first + count) * block, tokens)};
+      attend_head(tasks.begin / blocks, queries, block, tokens, worker, scratch);
+      tasks.begin += count;
     }
   });
 }
 
-void SelfAttention::attend_block(size_t head, Range queries, size_t tokens, size_t worker,
-                                 const Scratch& scratch) const {
-  // The narrowest tile that holds the block. Only the last block can be short.
-  const TileKernels& tile = *std::find_if(
-      target_->tiles.rbegin(), target_->tiles.rend(),
-      [&](const TileKernels& candidate) { return candidate.columns >= queries.size(); });
-  const size_t width = tile.columns;
+void SelfAttention::attend_head(size_t head, Range queries, size_t block, size_t tokens,
+                                size_t worker, const Scratch& scratch) const {
   const size_t depth = head_channels();
   const auto part_of_qkv = [&](size_t part, Range rows) {
-    return view(scratch.qkv.from(rows.begin, (part * channels()) + (head * depth)), depth,
-                rows.size());
+    return scratch.qkv.from(rows.begin, (part * channels()) + (head * depth));
   };
 
-  auto packed_queries = view(Rows<float>{scratch.queries[worker], width}, width, depth);
-  const float to_exponents = std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(depth));
-  target_->pack(part_of_qkv(0, queries), to_exponents, packed_queries);
-
-  // Rows 0 and 1 hold the peaks and totals. The kernel reads one pair and writes the other.
-  Rows<float> before{scratch.statistics[worker], width};
-  Rows<float> after = before.from(2);
-  std::fill_n(before[0], width, std::numeric_limits<float>::lowest());
-  std::fill_n(before[1], width, 0.0F);
-  std::fill_n(scratch.mix[worker], width * depth, 0.0F);
-  auto mix = view(Rows<float>{scratch.mix[worker], width}, width, depth);
-
-  // Equal blocks, so that none is too short to repay its pass over `mix`.
-  const size_t step = round_up(divide_up(tokens, divide_up(tokens, kKeyBlock)), tile.rows);
-  Range{0, tokens}.in_steps(step, [&](Range keys) {
-    auto scores = view(Rows<float>{scratch.scores[worker], width}, width, keys.size());
-    tile.attend(packed_queries, part_of_qkv(1, keys), part_of_qkv(2, keys), view(before[0], width),
-                view(before[1], width), mix, scores, scores, view(after[0], width),
-                view(after[1], width), mix);
-    std::swap(before, after);
+  std::array<QueryBlock, kBlocksTogether> blocks;
+  size_t count = 0;
+  queries.in_steps(block, [&](Range rows) {
+    blocks[count].start(*target_, part_of_qkv(0, rows), rows.size(), depth,
+                        scratch.query_blocks[(worker * kBlocksTogether) + count]);
+    ++count;
   });
-  target_->finish_attention(
-      view(before[1], width), mix,
-      view(scratch.attended.from(queries.begin, head * depth), depth, queries.size()));
+  const std::span started(blocks.data(), count);
+
+  // Near-equal blocks of keys, so that none is too short to repay its pass over the state.
+  const size_t step = round_up(divide_up(tokens, divide_up(tokens, kKeyBlock)), kRowGroup);
+  Range{0, tokens}.in_steps(step, [&](Range keys) {
+    for (QueryBlock& each : started) {
+      each.take(part_of_qkv(1, keys), part_of_qkv(2, keys), keys.size(), scratch.scores[worker]);
+    }
+  });
+  for (size_t i = 0; i < count; ++i) {
+    blocks[i].finish(scratch.attended.from(queries.begin + (i * block), head * depth));
+  }
 }
 
 void SelfAttention::read_out(const Destination& to, Range part, const Scratch& scratch) const {

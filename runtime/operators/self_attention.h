@@ -10,11 +10,8 @@ class SelfAttention final : public Attention {
   struct Scratch {
     Rows<float> qkv;       // for each token
     Rows<float> attended;  // for each token: the heads' outputs side by side
-    // The rest is for each worker.
-    Rows<float> queries;
-    Rows<float> scores;
-    Rows<float> mix;
-    Rows<float> statistics;
+    Rows<float> query_blocks;  // several for each worker
+    Rows<float> scores;  // for each worker
   };
 
   [[nodiscard]] Status init(const Target& target, const extattn_sa_config& config);
@@ -35,7 +32,7 @@ class SelfAttention final : public Attention {
                   const Team& team) const override;
 
   [[nodiscard]] size_t head_channels() const { return channels() / heads_; }
-  void attend_block(size_t head, Range queries, size_t tokens, size_t worker,
+  void attend_head(size_t head, Range queries, size_t block, size_t tokens, size_t worker,
                     const Scratch& scratch) const;
 
   const Target* target_ = nullptr;

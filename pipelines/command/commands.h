@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "runtime/dispatch.h"
+
+namespace extattn::command {
+
+enum ExitStatus : unsigned char { kDone = 0, kSomeInputFailed = 1, kWrongUsage = 2 };
+
+struct Options {
+  std::vector<std::string> inputs;
+  std::string model;
+  bool model_given = false;
+  std::size_t top = 5;
+  int threads = 0;
+  double seconds = 0.5;
+  const runtime::Target* target = nullptr;
+  bool json = false;
+};
+
+ExitStatus classify(const Options& options);
+ExitStatus eval(const Options& options);
+ExitStatus bench(const Options& options);
+ExitStatus info(const Options& options);
+
+}  // namespace extattn::command

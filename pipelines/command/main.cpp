@@ -1,0 +1,97 @@
+// The `extattn` command: reads the arguments and runs one of commands.h.
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <iostream>
+#include <optional>
+
+#include "pipelines/command/commands.h"
+#include "pipelines/command/output.h"
+#include "runtime/threads.h"
+
+namespace extattn::command {
+namespace {
+
+class Parser {
+ public:
+  Parser() {
+    options_.model = EXTATTN_DEFAULT_MODEL;
+    app_.set_version_flag("--version", extattn_version());
+    app_.footer("Exit status: 0 all done, 1 some input failed, 2 wrong usage.");
+    app_.require_subcommand(0, 1);
+
+    add_with_model("classify", "Print the likeliest classes of each image", classify)
+        .add_option("images", options_.inputs, "JPEG, PNG, WebP, BMP or TIFF files, or folders")
+        ->required();
+    add_with_model("eval", "Measure accuracy on labelled images", eval)
+        .add_option("folder", options_.inputs, "Holds a folder for each class")
+        ->expected(1)
+        ->allow_extra_args(false)
+        ->required();
+    add_with_model("bench", "Time the model and, without --model, the standard workloads", bench)
+        .add_option("--seconds", options_.seconds, "How long to time each")
+        ->check(CLI::Range(0.0, 600.0))
+        ->capture_default_str();
+    add("info", "Show the version, the CPU and the targets", info);
+  }
+
+  ExitStatus run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+      if (command_ == nullptr) throw CLI::RequiredError::Subcommand(1);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? kDone : kWrongUsage;
+    }
+    if (runtime::choose_target(target_ ? target_->c_str() : nullptr, options_.target) != EXTATTN_OK) {
+      complain(extattn_last_error());
+      return kWrongUsage;
+    }
+    // OpenCV writes its own account of a damaged file here. Ours go through stdio.
+    std::cerr.setstate(std::ios::failbit);
+    return command_(options_);
+  }
+
+ private:
+  using Command = ExitStatus (*)(const Options&);
+
+  CLI::App& add(const std::string& name, const std::string& summary, Command command) {
+    CLI::App& app = *app_.add_subcommand(name, summary);
+    app.callback([this, command] { command_ = command; });
+    app.add_option("--target", target_, "The kernels to run (default: the fastest; see `info`)");
+    app.add_flag("--json", options_.json, "Print one JSON object a line");
+    return app;
+  }
+
+  CLI::App& add_with_model(const std::string& name, const std::string& summary, Command command) {
+    CLI::App& app = add(name, summary, command);
+    app.add_option("--model", options_.model, "A model file (default: the CIFAR-10 model)")
+        ->each([this](const std::string&) { options_.model_given = true; });
+    app.add_option("--top", options_.top, "How many classes to give")
+        ->check(CLI::Range(1, 1'000'000))
+        ->capture_default_str();
+    app.add_option("--precision", "The arithmetic of the matrix products")
+        ->check(CLI::IsMember({"f32"}));
+    app.add_option("--threads", options_.threads, "The most to use (default: all CPUs)")
+        ->check(CLI::Range(0, runtime::kMaxThreads));
+    return app;
+  }
+
+  CLI::App app_{"Classifies images with External Attention.", "extattn"};
+  Options options_;
+  std::optional<std::string> target_;
+  Command command_ = nullptr;
+};
+
+}  // namespace
+}  // namespace extattn::command
+
+int main(int argc, char** argv) {
+  namespace command = extattn::command;
+  try {
+    const command::ExitStatus status = command::Parser().run(argc, argv);
+    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
+    command::complain("cannot write the output");
+  } catch (const std::exception& error) {
+    command::complain(error.what());
+  }
+  return command::kSomeInputFailed;
+}

@@ -1,0 +1,87 @@
+// OpenCV fills the missing part of a truncated or damaged JPEG with grey, and reports success.
+#include <cstdio>
+// jpeglib.h needs FILE, and jerror.h needs jpeglib.h.
+#include <jpeglib.h>
+//
+#include <jerror.h>
+
+#include <array>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "pipelines/error.h"
+#include "pipelines/image/decoders.h"
+
+namespace extattn::image {
+namespace {
+
+constexpr int kExifMarker = JPEG_APP0 + 1;
+
+// Real files have about ten, and each one costs a pass over the whole image.
+constexpr int kMaxScans = 100;
+
+[[noreturn]] void throw_error(j_common_ptr jpeg) {
+  if (jpeg->err->msg_code == JWRN_JPEG_EOF) throw Error("the JPEG is truncated");
+  std::array<char, JMSG_LENGTH_MAX> message{};
+  jpeg->err->format_message(jpeg, message.data());
+  throw Error(std::string("cannot decode the JPEG: ") + message.data());
+}
+
+// Cameras write files that draw harmless warnings. These are the ones that mean lost pixels.
+void throw_if_pixels_are_lost(j_common_ptr jpeg, int /*level*/) {
+  for (const int code : {JWRN_JPEG_EOF, JWRN_HIT_MARKER, JWRN_HUFF_BAD_CODE, JWRN_ARITH_BAD_CODE,
+                         JWRN_MUST_RESYNC}) {
+    if (jpeg->err->msg_code == code) throw_error(jpeg);
+  }
+}
+
+void limit_scans(j_common_ptr jpeg) {
+  if (reinterpret_cast<j_decompress_ptr>(jpeg)->input_scan_number > kMaxScans) {
+    throw Error("the JPEG has more than " + std::to_string(kMaxScans) + " scans");
+  }
+}
+
+int orientation_of(const jpeg_decompress_struct& jpeg) {
+  for (const auto* marker = jpeg.marker_list; marker != nullptr; marker = marker->next) {
+    const std::string_view text(reinterpret_cast<const char*>(marker->data), marker->data_length);
+    // XMP uses the same marker.
+    if (text.starts_with("Exif")) return exif_orientation({marker->data, marker->data_length});
+  }
+  return kUpright;
+}
+
+}  // namespace
+
+Decoded decode_jpeg(const std::filesystem::path& path) {
+  const auto bytes = read_bytes(path);
+  jpeg_error_mgr errors{};
+  jpeg_decompress_struct jpeg{};
+  jpeg.err = jpeg_std_error(&errors);
+  errors.error_exit = throw_error;
+  errors.emit_message = throw_if_pixels_are_lost;
+  const std::unique_ptr<jpeg_decompress_struct, decltype(&jpeg_destroy_decompress)> destroyer(
+      &jpeg, jpeg_destroy_decompress);
+  jpeg_create_decompress(&jpeg);
+  jpeg_progress_mgr progress{.progress_monitor = limit_scans};
+  jpeg.progress = &progress;
+
+  jpeg_mem_src(&jpeg, bytes.data(), bytes.size());
+  jpeg_save_markers(&jpeg, kExifMarker, 0xFFFF);
+  jpeg_read_header(&jpeg, TRUE);
+  check_size(jpeg.image_width, jpeg.image_height);
+  const bool cmyk = jpeg.out_color_space == JCS_CMYK;
+  if (!cmyk) jpeg.out_color_space = JCS_RGB;
+
+  jpeg_start_decompress(&jpeg);
+  Decoded decoded{cv::Mat(static_cast<int>(jpeg.output_height), static_cast<int>(jpeg.output_width),
+                          CV_8UC(jpeg.output_components)),
+                  cmyk ? Colours::inverted_cmyk : Colours::rgb, orientation_of(jpeg)};
+  while (jpeg.output_scanline < jpeg.output_height) {
+    JSAMPROW line = decoded.pixels.ptr(static_cast<int>(jpeg.output_scanline));
+    jpeg_read_scanlines(&jpeg, &line, 1);
+  }
+  return decoded;
+}
+
+}  // namespace extattn::image

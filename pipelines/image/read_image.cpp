@@ -1,0 +1,100 @@
+#include "pipelines/image/read_image.h"
+
+#include <algorithm>
+#include <array>
+#include <opencv2/core.hpp>
+#include <string>
+#include <string_view>
+
+#include "pipelines/error.h"
+#include "pipelines/image/decoders.h"
+#include "pipelines/input_file.h"
+
+namespace extattn::image {
+namespace {
+
+using Decoder = Decoded (*)(const std::filesystem::path&);
+
+// Null for a file of no known format.
+Decoder decoder_for(const std::filesystem::path& path) {
+  using namespace std::string_view_literals;
+  const std::string start = InputFile(path).read_text(0, 18);
+  if (start.starts_with("\xFF\xD8\xFF")) return decode_jpeg;
+  if (start.starts_with("\x89PNG")) return decode_png;
+  if (start.starts_with("RIFF") && start.find("WEBP", 8) == 8) return decode_webp;
+  // Text can begin with BM too, but has no zeros where a BMP's header length ends.
+  if (start.starts_with("BM") && start.ends_with("\0\0"sv)) return decode_bmp;
+  for (const auto signature : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
+    if (start.starts_with(signature)) return decode_tiff;
+  }
+  return nullptr;
+}
+
+// Applies mix(colour, fourth channel) to each of the three colours.
+template <typename Mix>
+cv::Mat fold_fourth_channel(const cv::Mat& pixels, Mix mix) {
+  cv::Mat rgb(pixels.size(), CV_8UC3);
+  const auto* from = pixels.ptr<cv::Vec4b>();
+  std::transform(from, from + pixels.total(), rgb.ptr<cv::Vec3b>(), [&](const cv::Vec4b& pixel) {
+    const auto channel = [&](int i) { return static_cast<std::uint8_t>(mix(pixel[i], pixel[3])); };
+    return cv::Vec3b(channel(0), channel(1), channel(2));
+  });
+  return rgb;
+}
+
+unsigned scale(unsigned value, unsigned share) { return ((value * share) + 127) / 255; }
+
+cv::Mat to_rgb(const Decoded& decoded) {
+  const cv::Mat& pixels = decoded.pixels;
+  switch (decoded.colours) {
+    case Colours::rgb:
+      break;
+    case Colours::rgbx:
+      return fold_fourth_channel(pixels, [](unsigned colour, unsigned) { return colour; });
+    case Colours::rgba:
+      return fold_fourth_channel(
+          pixels, [](unsigned colour, unsigned alpha) { return scale(colour, alpha) + 255 - alpha; });
+    case Colours::premultiplied_rgba:
+      return fold_fourth_channel(pixels, [](unsigned colour, unsigned alpha) {
+        return std::min(colour, alpha) + 255 - alpha;
+      });
+    case Colours::inverted_cmyk:
+      return fold_fourth_channel(pixels,
+                                 [](unsigned colour, unsigned light) { return scale(colour, light); });
+  }
+  return pixels;
+}
+
+// Orientations 1 to 4 mirror nothing, x, both axes and y. Those from 5 to 8 transpose first.
+cv::Mat upright(cv::Mat pixels, int orientation) {
+  if (orientation <= kUpright || orientation > 8) return pixels;
+  if (orientation > 4) pixels = pixels.t();
+  // cv::flip numbers those three mirrors 1, -1 and 0.
+  constexpr std::array flip_codes{1, -1, 0};
+  if (const int mirror = (orientation - 1) % 4; mirror > 0) {
+    cv::flip(pixels, pixels, flip_codes[mirror - 1]);
+  }
+  return pixels;
+}
+
+}  // namespace
+
+Image read_image(const std::filesystem::path& path) {
+  const Decoder decode = decoder_for(path);
+  if (decode == nullptr) throw Error("not a JPEG, PNG, WebP, BMP or TIFF image");
+  const Decoded decoded = decode(path);
+  const auto rgb = std::make_shared<const cv::Mat>(upright(to_rgb(decoded), decoded.orientation));
+  return {{{rgb->data, rgb->step}, static_cast<std::size_t>(rgb->cols),
+           static_cast<std::size_t>(rgb->rows)},
+          rgb};
+}
+
+bool starts_like_an_image(const std::filesystem::path& path) {
+  try {
+    return decoder_for(path) != nullptr;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace extattn::image

@@ -1,0 +1,35 @@
+#include "pipelines/input_file.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+
+#include "pipelines/error.h"
+
+namespace extattn {
+
+InputFile::InputFile(const std::filesystem::path& path) {
+  // Asking for the size first also keeps a named pipe from blocking the open.
+  std::error_code problem;
+  size_ = std::filesystem::file_size(path, problem);
+  if (problem == std::errc::not_supported) throw Error("not a regular file");
+  if (problem) throw Error(problem.message());
+  stream_.open(path, std::ios::binary);
+  if (!stream_) throw Error(std::generic_category().message(errno));
+  if (size_ == 0) throw Error("the file is empty");
+}
+
+void InputFile::read(std::size_t offset, void* into, std::size_t bytes) {
+  stream_.seekg(static_cast<std::streamoff>(offset));
+  if (!stream_.read(static_cast<char*>(into), static_cast<std::streamsize>(bytes))) {
+    throw Error("reading the file failed");
+  }
+}
+
+std::string InputFile::read_text(std::size_t offset, std::size_t bytes) {
+  std::string text(std::min(bytes, size_ - std::min(offset, size_)), '\0');
+  read(offset, text.data(), text.size());
+  return text;
+}
+
+}  // namespace extattn

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <fstream>
+#include <string>
+
+namespace extattn {
+
+// A regular file. Errors give the cause, and the caller adds the name.
+class InputFile {
+ public:
+  explicit InputFile(const std::filesystem::path& path);
+
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+  void read(std::size_t offset, void* into, std::size_t bytes);
+
+  // Shorter than `bytes` if the file ends first.
+  std::string read_text(std::size_t offset, std::size_t bytes);
+
+ private:
+  std::size_t size_ = 0;
+  std::ifstream stream_;
+};
+
+}  // namespace extattn

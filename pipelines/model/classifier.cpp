@@ -1,0 +1,68 @@
+#include "pipelines/model/classifier.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "pipelines/error.h"
+
+namespace extattn::model {
+namespace {
+
+std::vector<Prediction> likeliest(const std::vector<float>& logits, std::size_t top) {
+  const double peak = std::ranges::max(logits);
+  std::vector<Prediction> classes;
+  double total = 0;
+  for (const float logit : logits) {
+    if (!std::isfinite(logit)) throw Error("the model's arithmetic overflowed on this image");
+    classes.push_back({classes.size(), std::exp(logit - peak)});
+    total += classes.back().probability;
+  }
+  top = std::min(top, classes.size());
+  std::ranges::partial_sort(
+      classes, classes.begin() + static_cast<std::ptrdiff_t>(top), {},
+      [&](const Prediction& each) { return std::pair(-logits[each.label], each.label); });
+  classes.resize(top);
+  for (Prediction& each : classes) each.probability /= total;
+  return classes;
+}
+
+}  // namespace
+
+Classifier Classifier::load(const std::filesystem::path& path, const runtime::Target& target) {
+  try {
+    Safetensors file(path);
+    return {target, file};
+  } catch (const std::exception& error) {
+    throw Error(path.string() + ": " + error.what());
+  }
+}
+
+Classifier::Classifier(const runtime::Target& target, Safetensors& file)
+    : target_(&target), config_(read_config(file)), network_(target, config_, file) {}
+
+std::vector<float> Classifier::prepare(const runtime::Pixels<const std::uint8_t>& image) const {
+  using runtime::Rows;
+  using runtime::view;
+  const Preprocessing& steps = config_.preprocessing;
+  const std::size_t pixels = steps.width * steps.height;
+  std::vector<std::uint8_t> resized(pixels * kColours);
+  check(runtime::resize(*target_, steps.filter, image,
+                        {{resized.data(), steps.width * kColours}, steps.width, steps.height}));
+  std::vector<float> input(resized.size());
+  target_->standardise(view(Rows<std::uint8_t>{resized.data(), kColours}, kColours, pixels),
+                       view(steps.mean.data(), kColours), view(steps.deviation.data(), kColours),
+                       view(Rows<float>{input.data(), kColours}, kColours, pixels));
+  return input;
+}
+
+std::vector<Prediction> Classifier::classify(const runtime::Pixels<const std::uint8_t>& image,
+                                             std::size_t top, Workspace& workspace,
+                                             const runtime::Team& team) const {
+  if (!workspace.reserve(network_.workspace_bytes(team))) throw Error("out of memory");
+  std::vector<float> logits(config_.labels.size());
+  network_.run(prepare(image).data(), logits, workspace.data(), team);
+  return likeliest(logits, top);
+}
+
+}  // namespace extattn::model

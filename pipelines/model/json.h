@@ -1,0 +1,51 @@
+// JSON from a file that anyone may have made.
+#pragma once
+
+#include <cstddef>
+#include <initializer_list>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "pipelines/error.h"
+
+namespace extattn::model {
+
+// Refuses duplicate keys, deep nesting and absurd sizes. `what` names the text in messages.
+nlohmann::json parse_json(std::string_view text, const std::string& what);
+
+// A value and the path to it, so that a mismatch says where it is and what was expected.
+class Field {
+ public:
+  Field(const nlohmann::json& value, std::string path) : value_(&value), path_(std::move(path)) {}
+
+  [[nodiscard]] Field operator[](const std::string& key) const;
+  [[nodiscard]] std::vector<Field> elements(std::size_t least, std::size_t most) const;
+  [[nodiscard]] std::size_t integer(std::size_t least, std::size_t most) const;
+  [[nodiscard]] float number() const;
+  [[nodiscard]] float positive_number() const;
+  [[nodiscard]] const std::string& text() const;
+
+  template <typename T>
+  [[nodiscard]] T one_of(std::initializer_list<std::pair<std::string_view, T>> choices) const {
+    std::string names;
+    for (const auto& [name, choice] : choices) {
+      if (name == text()) return choice;
+      names.append(names.empty() ? "" : ", ").append(name);
+    }
+    refuse("one of " + names);
+  }
+
+  // A key that nothing reads could be a setting that changes the result.
+  void allow_only(std::initializer_list<std::string_view> keys) const;
+
+  [[noreturn]] void refuse(const std::string& expected) const;
+
+ private:
+  const nlohmann::json* value_;
+  std::string path_;
+};
+
+}  // namespace extattn::model

@@ -1,0 +1,148 @@
+#include "pipelines/model/safetensors.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <tuple>
+
+#include "pipelines/model/json.h"
+#include "runtime/sizes.h"
+
+namespace extattn::model {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "the format is little-endian");
+
+using std::size_t;
+using std::to_string;
+using Tensor = Safetensors::Tensor;
+
+constexpr size_t kMaxHeaderBytes = size_t{16} << 20;
+constexpr size_t kMaxRank = 8;
+constexpr size_t kLengthBytes = sizeof(std::uint64_t);
+
+// Names what people most often have in place of the weights.
+std::string what_it_is_instead(const std::string& start) {
+  if (start.starts_with("version https://git-lfs")) {
+    return "this is a Git LFS pointer, not the weights: run `git lfs pull`";
+  }
+  if (start.starts_with("PK\x03\x04") || start.starts_with('\x80')) {
+    return "this is a pickle or a zip, as torch.save writes, not a safetensors file";
+  }
+  return "not a safetensors file";
+}
+
+std::string read_header(InputFile& file) {
+  const std::string start = file.read_text(0, 32);
+  if (start.size() <= kLengthBytes || start[kLengthBytes] != '{') {
+    throw Error(what_it_is_instead(start));
+  }
+  std::uint64_t length = 0;
+  file.read(0, &length, kLengthBytes);
+  if (length > file.size() - kLengthBytes) {
+    throw Error("the header's length, " + to_string(length) + ", runs past the end of the file");
+  }
+  if (length > kMaxHeaderBytes) {
+    throw Error("the header is longer than " + to_string(kMaxHeaderBytes) + " bytes");
+  }
+  return file.read_text(kLengthBytes, length);
+}
+
+std::string shape_text(const Shape& shape) { return nlohmann::json(shape).dump(); }
+
+Tensor parse_tensor(const std::string& name, const nlohmann::json& entry, size_t data_bytes) {
+  const std::string what = "tensor " + name;
+  const Field field(entry, what);
+  auto bytes = field["dtype"].one_of<size_t>(
+      {{"F32", 4}, {"F64", 8}, {"F16", 2}, {"BF16", 2}, {"I64", 8}, {"I32", 4}, {"I16", 2},
+       {"I8", 1}, {"U64", 8}, {"U32", 4}, {"U16", 2}, {"U8", 1}, {"BOOL", 1}});
+  const auto offsets = field["data_offsets"].elements(2, 2);
+  Tensor tensor{field["dtype"].text(), {}, offsets[0].integer(0, SIZE_MAX),
+                offsets[1].integer(0, SIZE_MAX)};
+  for (const Field& extent : field["shape"].elements(0, kMaxRank)) {
+    tensor.shape.push_back(extent.integer(0, SIZE_MAX));
+    bytes = runtime::saturating_multiply(bytes, tensor.shape.back());
+    if (bytes == SIZE_MAX) throw Error(what + " has a shape whose size overflows");
+  }
+  if (tensor.end < tensor.begin) throw Error(what + " has a reversed byte range");
+  if (tensor.end > data_bytes) {
+    throw Error(what + " runs past the end of the file, which may be truncated");
+  }
+  if (tensor.end - tensor.begin != bytes) {
+    throw Error(what + " has " + to_string(tensor.end - tensor.begin) + " bytes, but its shape " +
+                shape_text(tensor.shape) + " needs " + to_string(bytes));
+  }
+  return tensor;
+}
+
+// The format gives each byte of the data to exactly one tensor.
+void check_coverage(const std::map<std::string, Tensor>& tensors, size_t data_bytes) {
+  std::vector<std::tuple<size_t, size_t, const std::string*>> ranges;
+  ranges.reserve(tensors.size());
+  for (const auto& [name, tensor] : tensors) ranges.emplace_back(tensor.begin, tensor.end, &name);
+  std::ranges::sort(ranges);
+  size_t reached = 0;
+  size_t covered = 0;
+  for (const auto& [begin, end, name] : ranges) {
+    if (begin < reached) throw Error("tensor " + *name + " overlaps another");
+    reached = end;
+    covered += end - begin;
+  }
+  if (covered != data_bytes) {
+    throw Error(to_string(data_bytes - covered) + " bytes of the data belong to no tensor");
+  }
+}
+
+}  // namespace
+
+Safetensors::Safetensors(const std::filesystem::path& path) : file_(path) {
+  const std::string text = read_header(file_);
+  data_start_ = kLengthBytes + text.size();
+  const size_t data_bytes = file_.size() - data_start_;
+  const nlohmann::json header = parse_json(text, "the header");
+  for (const auto& [name, entry] : header.items()) {
+    if (name != "__metadata__") {
+      tensors_[name] = parse_tensor(name, entry, data_bytes);
+      continue;
+    }
+    for (const auto& item : entry.items()) {
+      metadata_[item.key()] = Field(entry, "metadata")[item.key()].text();
+    }
+  }
+  check_coverage(tensors_, data_bytes);
+}
+
+const std::string& Safetensors::metadata(const std::string& key) const {
+  const auto found = metadata_.find(key);
+  if (found == metadata_.end()) {
+    throw Error("not an extattn model: its metadata has no \"" + key + "\"");
+  }
+  return found->second;
+}
+
+std::vector<float> Safetensors::take(const std::string& name, const Shape& shape) {
+  const auto node = tensors_.extract(name);
+  const std::string what = "tensor " + name;
+  if (node.empty()) throw Error(what + " is missing");
+  const Tensor& tensor = node.mapped();
+  if (tensor.dtype != "F32") throw Error(what + " must be F32, not " + tensor.dtype);
+  if (tensor.shape != shape) {
+    throw Error(what + " has the shape " + shape_text(tensor.shape) + ", but the metadata implies " +
+                shape_text(shape));
+  }
+  std::vector<float> values((tensor.end - tensor.begin) / sizeof(float));
+  file_.read(data_start_ + tensor.begin, values.data(), tensor.end - tensor.begin);
+  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+    throw Error(what + " holds a NaN or an infinity");
+  }
+  return values;
+}
+
+void Safetensors::check_all_taken() const {
+  if (!tensors_.empty()) {
+    throw Error("tensor " + tensors_.begin()->first + " has no place in the architecture");
+  }
+}
+
+}  // namespace extattn::model

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "pipelines/input_file.h"
+
+namespace extattn::model {
+
+using Shape = std::vector<std::size_t>;
+
+// Opening checks the whole header against the file. Tensors are then read one at a time.
+class Safetensors {
+ public:
+  explicit Safetensors(const std::filesystem::path& path);
+
+  [[nodiscard]] const std::string& metadata(const std::string& key) const;
+
+  // Each tensor can be taken once. It must have this shape and be finite.
+  std::vector<float> take(const std::string& name, const Shape& shape);
+
+  void check_all_taken() const;
+
+  struct Tensor {
+    std::string dtype;
+    Shape shape;
+    std::size_t begin;
+    std::size_t end;
+  };
+
+ private:
+  InputFile file_;
+  std::size_t data_start_ = 0;
+  std::map<std::string, std::string> metadata_;
+  std::map<std::string, Tensor> tensors_;
+};
+
+}  // namespace extattn::model
