@@ -2,7 +2,7 @@
 //
 // A kernel is serial and works on a block that the runtime has sized for the cache. Whatever has a
 // run-time size is one of its outputs, so it allocates nothing and needs no Halide runtime.
-#include <algorithm>
+#include <bit>
 #include <memory>
 #include <string>
 
@@ -21,6 +21,7 @@ using Halide::Func;
 using Halide::MemoryType;
 using Halide::Partition;
 using Halide::RVar;
+using Halide::Stage;
 using Halide::TailStrategy;
 using Halide::Var;
 
@@ -30,6 +31,13 @@ const Var tile_row{"tile_row"};  // a row within a tile or group
 constexpr TailStrategy kGuard = TailStrategy::GuardWithIf;
 // For buffers that the runtime pads to whole panels.
 constexpr TailStrategy kPadded = TailStrategy::RoundUp;
+
+// LLVM takes a vector apart unless its width is a power of two, so 48 columns become 3 x 16.
+Stage vectorise(Stage stage, const Var& var, int width) {
+  const Var piece{"piece"};
+  const int piece_width = 1 << std::countr_zero(static_cast<unsigned>(width));
+  return stage.split(var, var, piece, piece_width, kPadded).vectorize(piece).unroll(var);
+}
 
 class X86 final : public Schedule {
  public:
@@ -50,13 +58,13 @@ class X86 final : public Schedule {
     Func inverse_length = stages.row_step.inverse_length;
     along_rows(inverse_length.compute_root().bound_storage(row, kChunkTokens),
                stages.row_step.squared_length);
-    stages.weights.vectorize(column, tile_.columns, kPadded).reorder(row, column);
+    vectorise(stages.weights.split(column, column, lane, tile_.columns, kPadded).reorder(lane, row, column), lane, tile_.columns);
     down_columns(stages.chunk_sums, stages.column_sum, tile_.columns, kPadded);
   }
 
   void apply(algorithm::FoldColumns& stages) const override {
     down_columns(stages.inverse_total, stages.column_total, lanes_, kPadded);
-    stages.folded.bound(column, 0, tile_.columns).vectorize(column);
+    vectorise(stages.folded.bound(column, 0, tile_.columns), column, tile_.columns);
   }
 
   void apply(algorithm::SplitFrequencies& stages) const override {
@@ -68,8 +76,8 @@ class X86 final : public Schedule {
   void apply(algorithm::Attend& stages) const override {
     tile(stages.scores, stages.similarity, kPadded);
     down_columns(stages.after.peak, stages.highest, tile_.columns, kPadded);
-    stages.decay.compute_root().vectorize(column);
-    stages.weights.vectorize(column);
+    vectorise(stages.decay.compute_root(), column, tile_.columns);
+    vectorise(stages.weights, column, tile_.columns);
     down_columns(stages.after.total, stages.weight_sum, tile_.columns, kPadded);
     tile(stages.after.mix, stages.weighted_values, kPadded);
     for (Func stage : {stages.scores, stages.after.peak, stages.weights, stages.after.total,
@@ -135,23 +143,23 @@ class X86 final : public Schedule {
     result.split(column, column, lane, tile_.columns, column_tail)
         .split(row, row, tile_row, tile_.rows, kGuard)
         .reorder(lane, tile_row, row, column)
-        .vectorize(lane)
         .unroll(tile_row)
         .never_partition({row});
+    vectorise(result, lane, tile_.columns);
 
     Func total = product.total;
     total.compute_at(result, row)
         .store_in(MemoryType::Register)
         .bound_extent(column, tile_.columns)
         .bound_extent(row, tile_.rows)
-        .vectorize(column)
         .unroll(row);
-    total.update().reorder(column, row, product.domain.x).vectorize(column).unroll(row);
+    vectorise(total, column, tile_.columns);
+    vectorise(total.update().reorder(column, row, product.domain.x).unroll(row), column, tile_.columns);
   }
 
   // Reduces down `width` columns at once, in registers.
   static void down_columns(Func result, const Reduction& reduction, int width, TailStrategy tail) {
-    result.vectorize(column, width, tail);
+    vectorise(result.split(column, column, lane, width, tail), lane, width);
     Func total = reduction.total;
     total.compute_at(result, column).bound_storage(column, width).vectorize(column, width, tail);
     total.update().vectorize(column, width, tail).reorder(column, reduction.domain.x);
