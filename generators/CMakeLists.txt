@@ -4,9 +4,8 @@ include(kernel_list.cmake)
 add_executable(extattn_generator
     kernels/attention.cpp kernels/layers.cpp kernels/pixels.cpp schedules/x86.cpp)
 target_link_libraries(extattn_generator PRIVATE Halide::Generator extattn_options)
-# It runs for seconds, so its own build time is what counts, and most of that is reading Halide.h.
+# Its work is done inside libHalide, so optimising it would only slow the build.
 target_compile_options(extattn_generator PRIVATE -O0)
-target_precompile_headers(extattn_generator PRIVATE <Halide.h>)
 
 set(output_dir "${CMAKE_CURRENT_BINARY_DIR}/compiled")
 file(MAKE_DIRECTORY "${output_dir}")

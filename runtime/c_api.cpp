@@ -53,8 +53,9 @@ Status measure(const extattn_operator* op, const extattn_call* call, Sizes& size
   const Attention& attention = *op->attention;
   sizes.array =
       saturating_multiply(call->batch, call->tokens * attention.channels() * sizeof(float));
-  sizes.workspace =
-      sizes.array == 0 ? 0 : attention.workspace_bytes(call->batch, call->tokens, op->threads.team());
+  sizes.workspace = sizes.array == 0
+                        ? 0
+                        : attention.workspace_bytes(call->batch, call->tokens, op->threads.team());
   if (sizes.array > kMaxBytes || sizes.workspace > kMaxBytes) {
     return fail(EXTATTN_UNSUPPORTED, "a batch of %zu with %zu tokens does not fit in memory",
                 call->batch, call->tokens);

@@ -21,8 +21,7 @@ inline constexpr std::size_t kMaxWidth = std::size_t{1} << 24;
 
 }  // namespace extattn::runtime
 
-#define EXTATTN_TRY(call)                                             \
-  do {                                                                \
-    if (const extattn_status status_ = (call); status_ != EXTATTN_OK) \
-      return status_;                                                 \
+#define EXTATTN_TRY(call)                                                             \
+  do {                                                                                \
+    if (const extattn_status status_ = (call); status_ != EXTATTN_OK) return status_; \
   } while (false)

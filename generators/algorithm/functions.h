@@ -30,19 +30,21 @@ inline Expr power_of_two(const Expr& x) {
   // Adding 1.5 * 2^23 rounds x, and leaves that integer in the low bits.
   constexpr float rounder = 12582912.0F;
   const Expr shifted = x + rounder;
-  const Expr whole = Halide::cast<float>(Halide::reinterpret<int32_t>(shifted) -
-                                         std::bit_cast<int32_t>(rounder));
+  const Expr whole =
+      Halide::cast<float>(Halide::reinterpret<int32_t>(shifted) - std::bit_cast<int32_t>(rounder));
   const Expr mantissa = polynomial(x - whole, {1.00000007F, 0.693146967F, 0.240221197F,
                                                0.0555071328F, 0.0096755415F, 0.0013276472F});
   return Halide::reinterpret<float>(Halide::reinterpret<uint32_t>(mantissa) +
                                     (Halide::reinterpret<uint32_t>(shifted) << 23));
 }
 
-// The exact (erf) GELU, as relu(x) - |x| * P(Z > |x|). Absolute error 6e-7.
+// The exact (erf) GELU, as relu(x) - |x| * P(Z > |x|). Absolute error 4e-7, and relative
+// error 2e-5 down to x = -6, below which the value stays at -6e-9.
 inline Expr gelu(const Expr& x) {
   const Expr size = Halide::min(Halide::abs(x), 6.0F);
-  const Expr log2_tail = polynomial(size, {-1.00000511F, -1.15098214F, -0.459620383F,
-                                           -0.052131348F, 0.00719424265F, -0.000487606678F});
+  const Expr log2_tail =
+      polynomial(size, {-0.999996803F, -1.15121751F, -0.458592062F, -0.0537918871F, 0.00840949227F,
+                        -0.000902442357F, 5.77638523e-05F, -1.63427112e-06F});
   return Halide::max(x, 0.0F) - (size * power_of_two(log2_tail));
 }
 

@@ -1,9 +1,9 @@
 // The layers that surround attention in a classifier.
 #pragma once
 
-#include "generators/constants.h"
 #include "generators/algorithm/functions.h"
 #include "generators/algorithm/pieces.h"
+#include "generators/constants.h"
 
 namespace extattn::algorithm {
 
@@ -29,14 +29,16 @@ struct Affine {
     const Expr biased = product.total(column, row) + epilogue.bias(column);
     const Expr sum =
         Halide::select(epilogue.has_residual, biased + epilogue.residual(column, row), biased);
-    y(column, row) = Halide::select(epilogue.applies(Activation::gelu), gelu(sum),
-                                    epilogue.applies(Activation::relu), Halide::max(sum, 0.0F), sum);
+    y(column, row) =
+        Halide::select(epilogue.applies(Activation::gelu), gelu(sum),
+                       epilogue.applies(Activation::relu), Halide::max(sum, 0.0F), sum);
   }
 };
 
 // A convolution as a product whose rows are output pixels, with no copy of the patches.
 // In a channels-last image each line of a patch is one dense run of `run` values, so image is
-// (offset, line), and the patch of `row` starts at corners(row). weights is (column, line * run + k).
+// (offset, line), and the patch of `row` starts at corners(row). weights is (column, line * run +
+// k).
 inline Product convolve(const Func& image, const Func& corners, const Func& weights,
                         const Expr& run, const Expr& lines, const Expr& rows) {
   const RDom patch(0, run, 0, lines, "patch");

@@ -1,7 +1,7 @@
 // From 8-bit RGB pixels to a network's input.
 //
-// Resizing filters along x, rounds to 8 bits, then filters along y, all in fixed point. Pillow does
-// the same, so a photo gives the very pixels that it would give in training.
+// Resizing filters along one axis, rounds to 8 bits, then filters along the other, all in fixed
+// point. Pillow does the same, so a photo gives the very pixels that it would give in training.
 #pragma once
 
 #include <cstdint>

@@ -45,7 +45,8 @@ struct Attend {
 
     Func transposed("values_transposed");
     transposed(column, row) = values(row, column);
-    weighted_values = multiply_matrices("weighted_values", transposed, weights, key_count, channels);
+    weighted_values =
+        multiply_matrices("weighted_values", transposed, weights, key_count, channels);
     after.mix(column, row) =
         (before.mix(column, row) * decay(column)) + weighted_values.total(column, row);
   }

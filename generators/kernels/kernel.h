@@ -36,7 +36,9 @@ class Kernel : public Halide::Generator<Derived> {
     target_schedule()->apply(stages);
   }
 
-  void stream(const In<2>& matrix) { target_schedule()->stream(this->get_pipeline(), Halide::ImageParam(matrix).name()); }
+  void stream(const In<2>& matrix) {
+    target_schedule()->stream(this->get_pipeline(), Halide::ImageParam(matrix).name());
+  }
 
   // Declares a buffer to be dense panels, and gives the matrix that they hold.
   template <typename Panels>

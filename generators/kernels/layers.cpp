@@ -41,12 +41,13 @@ class AffineKernel : public Kernel<Derived> {
 
 class Linear : public AffineKernel<Linear> {
  public:
-  In<2> x{"x"};  // (k, row)
+  In<2> x{"x"};   // (k, row)
   Out<2> y{"y"};  // (column, row)
 
   void generate() {
     start_at_zero(x);
-    finish(algorithm::multiply_matrices("product", x, as_panels(weights), x.width(), x.height()), y);
+    finish(algorithm::multiply_matrices("product", x, as_panels(weights), x.width(), x.height()),
+           y);
     stream(x);
   }
 };
@@ -61,7 +62,8 @@ class Convolution : public AffineKernel<Convolution> {
   void generate() {
     start_at_zero(image, corners);
     finish(algorithm::convolve(image, corners, as_panels(weights), run, image.height(),
-                               corners.width()), y);
+                               corners.width()),
+           y);
   }
 };
 

@@ -49,7 +49,8 @@ class PrefetchRows final : public Halide::Internal::IRMutator {
   [[nodiscard]] Stmt prefetch(const Expr& index) const {
     using namespace Halide::Internal;
     const Expr start = Halide::reinterpret<int64_t>(Variable::make(Halide::Handle(), buffer_));
-    const Expr address = Halide::reinterpret(Halide::Handle(), start + (index * int{sizeof(float)}));
+    const Expr address =
+        Halide::reinterpret(Halide::Handle(), start + (index * int{sizeof(float)}));
     const int for_reading = 0;
     const int into_every_cache = 3;
     const int data = 1;

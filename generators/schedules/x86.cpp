@@ -58,7 +58,9 @@ class X86 final : public Schedule {
     Func inverse_length = stages.row_step.inverse_length;
     along_rows(inverse_length.compute_root().bound_storage(row, kChunkTokens),
                stages.row_step.squared_length);
-    vectorise(stages.weights.split(column, column, lane, tile_.columns, kPadded).reorder(lane, row, column), lane, tile_.columns);
+    vectorise(stages.weights.split(column, column, lane, tile_.columns, kPadded)
+                  .reorder(lane, row, column),
+              lane, tile_.columns);
     down_columns(stages.chunk_sums, stages.column_sum, tile_.columns, kPadded);
   }
 
@@ -80,15 +82,17 @@ class X86 final : public Schedule {
     vectorise(stages.weights, column, tile_.columns);
     down_columns(stages.after.total, stages.weight_sum, tile_.columns, kPadded);
     tile(stages.after.mix, stages.weighted_values, kPadded);
-    for (Func stage : {stages.scores, stages.after.peak, stages.weights, stages.after.total,
-                       stages.after.mix}) {
+    for (Func stage :
+         {stages.scores, stages.after.peak, stages.weights, stages.after.total, stages.after.mix}) {
       stage.bound(column, 0, tile_.columns);
     }
   }
 
   void apply(algorithm::FinishAttention& stages) const override {
     transpose(stages.attended, stages.mean, kGuard, kGuard);
-    stages.inverse_total.compute_at(stages.attended, row).bound_storage(column, lanes_).vectorize(column, lanes_, kPadded);
+    stages.inverse_total.compute_at(stages.attended, row)
+        .bound_storage(column, lanes_)
+        .vectorize(column, lanes_, kPadded);
   }
 
   void apply(algorithm::Affine& stages) const override {
@@ -105,7 +109,8 @@ class X86 final : public Schedule {
         .vectorize(column, lanes_, kGuard)
         .never_partition({row, tile_row});
     along_rows(stages.mean.compute_at(stages.y, row).bound_storage(row, kChunkTokens), stages.sum);
-    along_rows(stages.inverse_deviation.compute_at(stages.y, row).bound_storage(row, kChunkTokens), stages.squared_deviation);
+    along_rows(stages.inverse_deviation.compute_at(stages.y, row).bound_storage(row, kChunkTokens),
+               stages.squared_deviation);
   }
 
   void apply(algorithm::MeanPool& stages) const override {
@@ -154,7 +159,8 @@ class X86 final : public Schedule {
         .bound_extent(row, tile_.rows)
         .unroll(row);
     vectorise(total, column, tile_.columns);
-    vectorise(total.update().reorder(column, row, product.domain.x).unroll(row), column, tile_.columns);
+    vectorise(total.update().reorder(column, row, product.domain.x).unroll(row), column,
+              tile_.columns);
   }
 
   // Reduces down `width` columns at once, in registers.
@@ -175,10 +181,7 @@ class X86 final : public Schedule {
     Func partial = total.update()
                        .split(reduction.domain.x, vector, element, lanes_, kGuard)
                        .rfactor(element, lane);
-    partial.compute_at(result, row)
-        .reorder_storage(lane, row)
-        .vectorize(lane)
-        .unroll(row);
+    partial.compute_at(result, row).reorder_storage(lane, row).vectorize(lane).unroll(row);
     partial.update().reorder(lane, row, vector).vectorize(lane).unroll(row);
     total.compute_at(result, row).vectorize(row);
     total.update().atomic().vectorize(element).vectorize(row);
@@ -191,10 +194,18 @@ class X86 final : public Schedule {
         .reorder(lane, tile_row, column, row)
         .vectorize(lane)
         .unroll(tile_row);
-    source.compute_at(result, column).bound_storage(column, lanes_).vectorize(column, lanes_, kGuard).bound_extent(row, lanes_).unroll(row);
-    source.in().compute_at(result, column).reorder_storage(row, column)
-        .bound_extent(row, lanes_).bound_storage(column, lanes_)
-        .vectorize(column, lanes_, kPadded).unroll(row);
+    source.compute_at(result, column)
+        .bound_storage(column, lanes_)
+        .vectorize(column, lanes_, kGuard)
+        .bound_extent(row, lanes_)
+        .unroll(row);
+    source.in()
+        .compute_at(result, column)
+        .reorder_storage(row, column)
+        .bound_extent(row, lanes_)
+        .bound_storage(column, lanes_)
+        .vectorize(column, lanes_, kPadded)
+        .unroll(row);
   }
 
   int lanes_;

@@ -14,8 +14,8 @@
 namespace extattn::command {
 namespace {
 
-Outcome classify_one(const model::Classifier& classifier, const image::Entry& entry, std::size_t top,
-                     Workspace& workspace, const runtime::Team& helpers) {
+Outcome classify_one(const model::Classifier& classifier, const image::Entry& entry,
+                     std::size_t top, Workspace& workspace, const runtime::Team& helpers) {
   if (!entry.problem.empty()) return {{}, entry.problem};
   try {
     return {classifier.classify(image::read_image(entry.path).pixels, top, workspace, helpers)};

@@ -19,7 +19,8 @@ struct Outcome {
 // Called with the index of an entry: in order, and never twice at once.
 using Report = std::function<void(std::size_t, const Outcome&)>;
 
-// Names each failure on stderr, and carries on. `reports_print` says whether `report` writes to stdout.
+// Names each failure on stderr, and carries on. `reports_print` says whether `report` writes to
+// stdout.
 ExitStatus classify_all(const model::Classifier& classifier, const image::Listing& listing,
                         const Options& options, bool reports_print, const Report& report);
 

@@ -13,7 +13,9 @@ namespace {
 
 class Bench {
  public:
-  explicit Bench(const Options& options) : options_(&options) { check(threads_.init(options.threads)); }
+  explicit Bench(const Options& options) : options_(&options) {
+    check(threads_.init(options.threads));
+  }
 
   void time_model(const model::Classifier& classifier) const {
     const model::Network& network = classifier.network();
@@ -23,14 +25,17 @@ class Bench {
     Workspace workspace;
     if (!workspace.reserve(network.workspace_bytes(threads_.team()))) throw Error("out of memory");
     const auto [total, in_blocks] = network.multiply_adds();
-    time("model", 2.0 * static_cast<double>(total),
-         [&] { network.run(input.data(), logits, workspace.data(), threads_.team()); },
-         {{"model", options_->model}, {"multiply_adds", total}, {"block_multiply_adds", in_blocks}});
+    time(
+        "model", 2.0 * static_cast<double>(total),
+        [&] { network.run(input.data(), logits, workspace.data(), threads_.team()); },
+        {{"model", options_->model}, {"multiply_adds", total}, {"block_multiply_adds", in_blocks}});
   }
 
   void time_workload(const timing::Workload& workload) const {
     timing::PreparedCall call(workload, {options_->threads, options_->target->name});
-    Json shape{{"B", workload.batch}, {"N", workload.tokens}, {"D", workload.channels},
+    Json shape{{"B", workload.batch},
+               {"N", workload.tokens},
+               {"D", workload.channels},
                {"S", workload.slots}};
     if (workload.sa_heads > 0) shape["sa_heads"] = workload.sa_heads;
     time(workload.name, workload.flops(), [&] { call.run(); }, shape);
@@ -58,8 +63,8 @@ class Bench {
       line.update(details);
       print_json(line);
     } else {
-      std::printf("%-18s %12.4f %12.4f %9.1f %7.0f%%\n", name.c_str(), timed.median_ms, timed.min_ms,
-                  gflops, 100 * of_peak);
+      std::printf("%-18s %12.4f %12.4f %9.1f %7.0f%%\n", name.c_str(), timed.median_ms,
+                  timed.min_ms, gflops, 100 * of_peak);
     }
     std::fflush(stdout);
   }

@@ -41,7 +41,8 @@ class Parser {
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? kDone : kWrongUsage;
     }
-    if (runtime::choose_target(target_ ? target_->c_str() : nullptr, options_.target) != EXTATTN_OK) {
+    if (runtime::choose_target(target_ ? target_->c_str() : nullptr, options_.target) !=
+        EXTATTN_OK) {
       complain(extattn_last_error());
       return kWrongUsage;
     }

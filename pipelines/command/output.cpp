@@ -40,7 +40,8 @@ void ProgressBar::show(std::size_t done) {
   constexpr double seconds_between_draws = 0.1;
   constexpr std::size_t width = 30;
   const double now = stopwatch_.seconds();
-  const bool due = visible_ ? now - last_drawn_ >= seconds_between_draws : now >= seconds_between_draws;
+  const bool due =
+      visible_ ? now - last_drawn_ >= seconds_between_draws : now >= seconds_between_draws;
   if (!on_terminal_ || !due || done == total_) return;
   std::string bar(done * width / total_, '#');
   bar.resize(width, '.');

@@ -12,7 +12,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Formats that cannot be read are here too, so that such a photo gets an error and is not passed over.
+// Formats that cannot be read are here too, so that such a photo gets an error and is not passed
+// over.
 bool is_named_like_an_image(const fs::path& path) {
   constexpr auto extensions = std::to_array<std::string_view>(
       {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".heic",
@@ -54,8 +55,8 @@ std::vector<fs::directory_entry> visible_entries(const fs::path& folder) {
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     if (!entry.path().filename().native().starts_with('.')) entries.push_back(entry);
   }
-  std::ranges::sort(entries, {},
-                    [](const fs::directory_entry& entry) -> auto& { return entry.path().native(); });
+  std::ranges::sort(
+      entries, {}, [](const fs::directory_entry& entry) -> auto& { return entry.path().native(); });
   return entries;
 }
 

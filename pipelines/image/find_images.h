@@ -16,7 +16,8 @@ struct Listing {
   std::vector<Entry> entries;
   std::size_t skipped = 0;  // files that are not images by name or by content
 
-  // Adds a file whatever it is, or the images below a folder in order of name. Hidden ones are left out.
+  // Adds a file whatever it is, or the images below a folder in order of name. Hidden ones are left
+  // out.
   void add(const std::filesystem::path& path);
 };
 

@@ -52,15 +52,16 @@ cv::Mat to_rgb(const Decoded& decoded) {
     case Colours::rgbx:
       return fold_fourth_channel(pixels, [](unsigned colour, unsigned) { return colour; });
     case Colours::rgba:
-      return fold_fourth_channel(
-          pixels, [](unsigned colour, unsigned alpha) { return scale(colour, alpha) + 255 - alpha; });
+      return fold_fourth_channel(pixels, [](unsigned colour, unsigned alpha) {
+        return scale(colour, alpha) + 255 - alpha;
+      });
     case Colours::premultiplied_rgba:
       return fold_fourth_channel(pixels, [](unsigned colour, unsigned alpha) {
         return std::min(colour, alpha) + 255 - alpha;
       });
     case Colours::inverted_cmyk:
-      return fold_fourth_channel(pixels,
-                                 [](unsigned colour, unsigned light) { return scale(colour, light); });
+      return fold_fourth_channel(
+          pixels, [](unsigned colour, unsigned light) { return scale(colour, light); });
   }
   return pixels;
 }
@@ -84,7 +85,8 @@ Image read_image(const std::filesystem::path& path) {
   if (decode == nullptr) throw Error("not a JPEG, PNG, WebP, BMP or TIFF image");
   const Decoded decoded = decode(path);
   const auto rgb = std::make_shared<const cv::Mat>(upright(to_rgb(decoded), decoded.orientation));
-  return {{{rgb->data, rgb->step}, static_cast<std::size_t>(rgb->cols),
+  return {{{rgb->data, rgb->step},
+           static_cast<std::size_t>(rgb->cols),
            static_cast<std::size_t>(rgb->rows)},
           rgb};
 }

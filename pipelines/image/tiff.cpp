@@ -26,15 +26,19 @@ Colours keep_alpha_as_stored(TIFF* tiff) {
   return kind == EXTRASAMPLE_ASSOCALPHA ? Colours::premultiplied_rgba : Colours::rgba;
 }
 
-// libtiff's own routine for 16-bit grey forgets the alpha.
-void put_deep_grey_with_alpha(TIFFRGBAImage* image, std::uint32_t* to, std::uint32_t /*x*/,
-                              std::uint32_t /*y*/, std::uint32_t width, std::uint32_t height,
-                              std::int32_t from_skew, std::int32_t to_skew, unsigned char* bytes) {
-  const auto* from = reinterpret_cast<const std::uint16_t*>(bytes);
-  const std::ptrdiff_t step = image->samplesperpixel;
-  for (std::uint32_t y = 0; y < height; ++y, to += to_skew, from += from_skew * step) {
-    for (std::uint32_t x = 0; x < width; ++x, from += step) {
-      *to++ = (image->BWmap[from[0] >> 8][0] & 0xFFFFFFU) | ((from[1] & 0xFF00U) << 16);
+// libtiff's own routines for grey forget the alpha at 16 bits, and where a pixel is wider than a
+// byte they lose their place in a partial tile.
+template <typename Sample>
+void put_grey(TIFFRGBAImage* image, std::uint32_t* to, std::uint32_t /*x*/, std::uint32_t /*y*/,
+              std::uint32_t width, std::uint32_t height, std::int32_t from_skew,
+              std::int32_t to_skew, unsigned char* bytes) {
+  constexpr int to_byte = 8 * (sizeof(Sample) - 1);
+  const auto* from = reinterpret_cast<Sample*>(bytes);
+  const std::ptrdiff_t samples = image->samplesperpixel;
+  for (std::uint32_t y = 0; y < height; ++y, to += to_skew, from += from_skew * samples) {
+    for (std::uint32_t x = 0; x < width; ++x, from += samples) {
+      const std::uint32_t alpha = image->alpha != 0 && samples > 1 ? from[1] >> to_byte : 0xFF;
+      *to++ = (image->BWmap[from[0] >> to_byte][0] & 0xFFFFFFU) | (alpha << 24);
     }
   }
 }
@@ -58,16 +62,17 @@ Decoded decode_tiff(const std::filesystem::path& path) {
   }
   const std::unique_ptr<TIFFRGBAImage, decltype(&TIFFRGBAImageEnd)> ender(&image, TIFFRGBAImageEnd);
   check_size(image.width, image.height);
-  if (image.BWmap != nullptr && image.bitspersample == 16 && image.alpha != 0 &&
-      image.isContig != 0 && image.samplesperpixel > 1) {
-    image.put.contig = put_deep_grey_with_alpha;
+  if (image.BWmap != nullptr && image.isContig != 0) {
+    if (image.bitspersample == 8) image.put.contig = put_grey<std::uint8_t>;
+    if (image.bitspersample == 16) image.put.contig = put_grey<std::uint16_t>;
   }
   // libtiff can flip but not turn, so it is asked to do neither.
   image.req_orientation = image.orientation;
 
   Decoded decoded{cv::Mat(static_cast<int>(image.height), static_cast<int>(image.width), CV_8UC4),
                   colours, image.orientation};
-  if (TIFFRGBAImageGet(&image, decoded.pixels.ptr<std::uint32_t>(), image.width, image.height) == 0) {
+  if (TIFFRGBAImageGet(&image, decoded.pixels.ptr<std::uint32_t>(), image.width, image.height) ==
+      0) {
     throw Error(damaged);
   }
   return decoded;

@@ -27,8 +27,9 @@ class Classifier {
   [[nodiscard]] const Network& network() const { return network_; }
 
   // The `top` likeliest classes, likeliest first.
-  std::vector<Prediction> classify(const runtime::Pixels<const std::uint8_t>& image, std::size_t top,
-                                   Workspace& workspace, const runtime::Team& team) const;
+  std::vector<Prediction> classify(const runtime::Pixels<const std::uint8_t>& image,
+                                   std::size_t top, Workspace& workspace,
+                                   const runtime::Team& team) const;
 
  private:
   Classifier(const runtime::Target& target, Safetensors& file);

@@ -17,10 +17,11 @@ std::size_t width_of(const Field& field) { return field.integer(1, runtime::kMax
 StemLayerConfig parse_stem_layer(const Field& layer) {
   layer.allow_only({"channels", "kernel", "stride", "padding", "activation"});
   const std::size_t kernel = layer["kernel"].integer(1, kMaxInputSide);
-  return {width_of(layer["channels"]), kernel, layer["stride"].integer(1, kMaxInputSide),
-          layer["padding"].integer(0, kernel - 1),
-          layer["activation"].one_of<Activation>(
-              {{"none", Activation::none}, {"relu", Activation::relu}, {"gelu", Activation::gelu}})};
+  return {
+      width_of(layer["channels"]), kernel, layer["stride"].integer(1, kMaxInputSide),
+      layer["padding"].integer(0, kernel - 1),
+      layer["activation"].one_of<Activation>(
+          {{"none", Activation::none}, {"relu", Activation::relu}, {"gelu", Activation::gelu}})};
 }
 
 BlockConfig parse_block(const Field& block) {
@@ -47,9 +48,10 @@ Architecture parse_architecture(const Field& field) {
 Preprocessing parse_preprocessing(const Field& field) {
   using runtime::Filter;
   field.allow_only({"width", "height", "filter", "mean", "std"});
-  Preprocessing preprocessing{
-      field["width"].integer(1, kMaxInputSide), field["height"].integer(1, kMaxInputSide),
-      field["filter"].one_of<Filter>({{"bilinear", Filter::bilinear}, {"bicubic", Filter::bicubic}})};
+  Preprocessing preprocessing{field["width"].integer(1, kMaxInputSide),
+                              field["height"].integer(1, kMaxInputSide),
+                              field["filter"].one_of<Filter>(
+                                  {{"bilinear", Filter::bilinear}, {"bicubic", Filter::bicubic}})};
   const auto mean = field["mean"].elements(kColours, kColours);
   const auto deviation = field["std"].elements(kColours, kColours);
   for (std::size_t colour = 0; colour < kColours; ++colour) {

@@ -140,7 +140,8 @@ void Network::run_block(const Block& block, const Buffers& buffers, const Team& 
   const Rows<float> tokens = buffers.tokens;
   const Rows<float> normed = buffers.normed;
   block.attention_norm.run(tokens, normed, tokens_);
-  block.attention.run(normed.data, tokens.data, tokens.data, 1, tokens_, buffers.layer_workspace, team);
+  block.attention.run(normed.data, tokens.data, tokens.data, 1, tokens_, buffers.layer_workspace,
+                      team);
 
   // Tokens do not meet in the MLP, so a worker takes its own through all of it.
   const runtime::PackedMatrix& weights = block.mlp_in.weights();
@@ -164,7 +165,8 @@ void Network::run(const float* input, std::span<float> logits, void* workspace,
     const auto& [convolution, activation] = stem_[i];
     const runtime::Destination to =
         i + 1 < stem_.size()
-            ? runtime::Destination{{buffers.stem[i % 2], convolution.shape().out_channels}, nullptr,
+            ? runtime::Destination{{buffers.stem[i % 2], convolution.shape().out_channels},
+                                   nullptr,
                                    activation}
             : runtime::Destination{buffers.tokens, position_.data(), activation};
     convolution.run(input, to, buffers.layer_workspace, team);

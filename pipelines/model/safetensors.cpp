@@ -54,12 +54,22 @@ std::string shape_text(const Shape& shape) { return nlohmann::json(shape).dump()
 Tensor parse_tensor(const std::string& name, const nlohmann::json& entry, size_t data_bytes) {
   const std::string what = "tensor " + name;
   const Field field(entry, what);
-  auto bytes = field["dtype"].one_of<size_t>(
-      {{"F32", 4}, {"F64", 8}, {"F16", 2}, {"BF16", 2}, {"I64", 8}, {"I32", 4}, {"I16", 2},
-       {"I8", 1}, {"U64", 8}, {"U32", 4}, {"U16", 2}, {"U8", 1}, {"BOOL", 1}});
+  auto bytes = field["dtype"].one_of<size_t>({{"F32", 4},
+                                              {"F64", 8},
+                                              {"F16", 2},
+                                              {"BF16", 2},
+                                              {"I64", 8},
+                                              {"I32", 4},
+                                              {"I16", 2},
+                                              {"I8", 1},
+                                              {"U64", 8},
+                                              {"U32", 4},
+                                              {"U16", 2},
+                                              {"U8", 1},
+                                              {"BOOL", 1}});
   const auto offsets = field["data_offsets"].elements(2, 2);
-  Tensor tensor{field["dtype"].text(), {}, offsets[0].integer(0, SIZE_MAX),
-                offsets[1].integer(0, SIZE_MAX)};
+  Tensor tensor{
+      field["dtype"].text(), {}, offsets[0].integer(0, SIZE_MAX), offsets[1].integer(0, SIZE_MAX)};
   for (const Field& extent : field["shape"].elements(0, kMaxRank)) {
     tensor.shape.push_back(extent.integer(0, SIZE_MAX));
     bytes = runtime::saturating_multiply(bytes, tensor.shape.back());
@@ -128,8 +138,8 @@ std::vector<float> Safetensors::take(const std::string& name, const Shape& shape
   const Tensor& tensor = node.mapped();
   if (tensor.dtype != "F32") throw Error(what + " must be F32, not " + tensor.dtype);
   if (tensor.shape != shape) {
-    throw Error(what + " has the shape " + shape_text(tensor.shape) + ", but the metadata implies " +
-                shape_text(shape));
+    throw Error(what + " has the shape " + shape_text(tensor.shape) +
+                ", but the metadata implies " + shape_text(shape));
   }
   std::vector<float> values((tensor.end - tensor.begin) / sizeof(float));
   file_.read(data_start_ + tensor.begin, values.data(), tensor.end - tensor.begin);

@@ -86,13 +86,14 @@ void Convolution::run(const float* image, const Destination& to, void* workspace
   const auto run_length = static_cast<std::int32_t>(shape_.kernel * shape_.in_channels);
   const PackedMatrix& weights = linear_.weights();
   const size_t pixels = shape_.out_pixels();
-  team.for_work(pixels * weights.size()).share(pixels, weights.tile().rows, [&](size_t, Range part) {
-    part.in_steps(linear_.block_rows(), [&](Range block) {
-      linear_.call(weights.tile().convolution, weights.data(), to.from(block.begin), block.size(),
-                   view(lines, offsets, shape_.kernel),
-                   view(corners_.data() + block.begin, block.size()), run_length);
-    });
-  });
+  team.for_work(pixels * weights.size())
+      .share(pixels, weights.tile().rows, [&](size_t, Range part) {
+        part.in_steps(linear_.block_rows(), [&](Range block) {
+          linear_.call(weights.tile().convolution, weights.data(), to.from(block.begin),
+                       block.size(), view(lines, offsets, shape_.kernel),
+                       view(corners_.data() + block.begin, block.size()), run_length);
+        });
+      });
 }
 
 }  // namespace extattn::runtime

@@ -35,7 +35,9 @@ class Convolution {
   void run(const float* image, const Destination& to, void* workspace, const Team& team) const;
 
  private:
-  [[nodiscard]] size_t padded_line() const { return shape_.padded(shape_.width) * shape_.in_channels; }
+  [[nodiscard]] size_t padded_line() const {
+    return shape_.padded(shape_.width) * shape_.in_channels;
+  }
   [[nodiscard]] Rows<float> take_padded(Arena& arena) const;
   [[nodiscard]] const float* pad(const float* image, void* workspace) const;
 

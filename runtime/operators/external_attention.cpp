@@ -31,7 +31,8 @@ void ExternalAttention::weigh(Rows<const float> x, Range chunk, const Scratch& s
   const size_t slots = keys_.padded_outputs();
   auto weights = view(scratch.weights.from(chunk.begin), slots, chunk.size());
   keys_.tile().weigh_tokens(view(x, channels(), chunk.size()), keys_.view_of(keys_.data()), weights,
-                            weights, view(scratch.chunk_sums[chunk.begin / scratch.chunk_tokens], slots));
+                            weights,
+                            view(scratch.chunk_sums[chunk.begin / scratch.chunk_tokens], slots));
 }
 
 void ExternalAttention::read_out(const Destination& to, Range part, size_t tokens, size_t worker,
@@ -39,10 +40,10 @@ void ExternalAttention::read_out(const Destination& to, Range part, size_t token
   // Each worker folds a copy of its own, which saves a hand-over and leaves it in the right cache.
   const size_t slots = keys_.padded_outputs();
   const PackedMatrix& values = values_.weights();
-  values.tile().fold_columns(view(scratch.chunk_sums, slots, divide_up(tokens, scratch.chunk_tokens)),
-                             values.view_of(values.data()),
-                             view(scratch.inverse_totals[worker], slots),
-                             values.view_of(scratch.folded[worker]));
+  values.tile().fold_columns(
+      view(scratch.chunk_sums, slots, divide_up(tokens, scratch.chunk_tokens)),
+      values.view_of(values.data()), view(scratch.inverse_totals[worker], slots),
+      values.view_of(scratch.folded[worker]));
   values_.run_with(scratch.folded[worker], scratch.weights.from(part.begin), to.from(part.begin),
                    part.size());
 }
@@ -55,7 +56,8 @@ void ExternalAttention::run_sample(Rows<const float> x, const Destination& to, s
                                    Arena arena, const Team& team) const {
   const Scratch scratch = take_scratch(arena, tokens, team.size());
   team.share(tokens, scratch.chunk_tokens, [&](size_t, Range part) {
-    part.in_steps(scratch.chunk_tokens, [&](Range chunk) { weigh(x.from(chunk.begin), chunk, scratch); });
+    part.in_steps(scratch.chunk_tokens,
+                  [&](Range chunk) { weigh(x.from(chunk.begin), chunk, scratch); });
   });
   team.share(tokens, scratch.chunk_tokens,
              [&](size_t worker, Range part) { read_out(to, part, tokens, worker, scratch); });

@@ -28,7 +28,8 @@ size_t HybridAttention::multiply_adds_per_token(size_t tokens) const {
 
 HybridAttention::Scratch HybridAttention::take_scratch(Arena& arena, size_t tokens,
                                                        size_t workers) const {
-  return {external_.take_scratch(arena, tokens, workers), self_.take_scratch(arena, tokens, workers),
+  return {external_.take_scratch(arena, tokens, workers),
+          self_.take_scratch(arena, tokens, workers),
           arena.take_for_each(workers, kChunkTokens * channels()),
           arena.take_for_each(workers, kChunkTokens * channels())};
 }

@@ -110,12 +110,18 @@ Status resize(const Target& target, Filter filter, const Source& from, const Res
   }
   if (from.width == to.width) return filter_along_y(target, filter, from, to);
 
+  // The order shows in the rounding, so this is Pillow 13's: y first if it shrinks by over twice as
+  // many pixels as x does.
+  const auto lost = [](size_t before, size_t after) { return before - std::min(before, after); };
+  const bool y_first = lost(from.height, to.height) > 2 * lost(from.width, to.width);
+  const size_t width = y_first ? from.width : to.width;
+  const size_t height = y_first ? to.height : from.height;
   Owned<std::uint8_t> between;
-  const size_t stride = to.width * kColours;
-  EXTATTN_TRY(between.assign(stride * from.height));
-  const Rows<std::uint8_t> lines{between.data(), stride};
-  EXTATTN_TRY(filter_along_x(target, filter, from, {lines, to.width, from.height}));
-  return filter_along_y(target, filter, {lines, to.width, from.height}, to);
+  EXTATTN_TRY(between.assign(width * height * kColours));
+  const Rows<std::uint8_t> lines{between.data(), width * kColours};
+  EXTATTN_TRY(
+      (y_first ? filter_along_y : filter_along_x)(target, filter, from, {lines, width, height}));
+  return (y_first ? filter_along_x : filter_along_y)(target, filter, {lines, width, height}, to);
 }
 
 }  // namespace extattn::runtime

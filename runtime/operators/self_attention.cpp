@@ -45,9 +45,10 @@ size_t SelfAttention::multiply_adds_per_token(size_t tokens) const {
 SelfAttention::Scratch SelfAttention::take_scratch(Arena& arena, size_t tokens,
                                                    size_t workers) const {
   const size_t widest = target_->tiles.front().columns;
-  return {arena.take(tokens, spread_stride(3 * channels())), arena.take(tokens, channels()),
-          arena.take_for_each(workers * kBlocksTogether, QueryBlock::floats(widest, head_channels())),
-          arena.take_for_each(workers, widest * kKeyBlock)};
+  return {
+      arena.take(tokens, spread_stride(3 * channels())), arena.take(tokens, channels()),
+      arena.take_for_each(workers * kBlocksTogether, QueryBlock::floats(widest, head_channels())),
+      arena.take_for_each(workers, widest * kKeyBlock)};
 }
 
 void SelfAttention::project(Rows<const float> x, Range part, const Scratch& scratch) const {
@@ -108,7 +109,8 @@ void SelfAttention::run_sample(Rows<const float> x, const Destination& to, size_
                                Arena arena, const Team& team) const {
   const Scratch scratch = take_scratch(arena, tokens, team.size());
   const size_t grain = out_.weights().tile().rows;
-  team.share(tokens, grain, [&](size_t, Range part) { project(x.from(part.begin), part, scratch); });
+  team.share(tokens, grain,
+             [&](size_t, Range part) { project(x.from(part.begin), part, scratch); });
   attend(tokens, scratch, team);
   team.share(tokens, grain, [&](size_t, Range part) { read_out(to, part, scratch); });
 }

@@ -8,10 +8,10 @@ namespace extattn::runtime {
 class SelfAttention final : public Attention {
  public:
   struct Scratch {
-    Rows<float> qkv;       // for each token
-    Rows<float> attended;  // for each token: the heads' outputs side by side
+    Rows<float> qkv;           // for each token
+    Rows<float> attended;      // for each token: the heads' outputs side by side
     Rows<float> query_blocks;  // several for each worker
-    Rows<float> scores;  // for each worker
+    Rows<float> scores;        // for each worker
   };
 
   [[nodiscard]] Status init(const Target& target, const extattn_sa_config& config);
@@ -21,7 +21,8 @@ class SelfAttention final : public Attention {
 
   Scratch take_scratch(Arena& arena, size_t tokens, size_t workers) const;
 
-  // The three steps, each of which needs the whole of the one before. x starts at part's first token.
+  // The three steps, each of which needs the whole of the one before. x starts at part's first
+  // token.
   void project(Rows<const float> x, Range part, const Scratch& scratch) const;
   void attend(size_t tokens, const Scratch& scratch, const Team& team) const;
   void read_out(const Destination& to, Range part, const Scratch& scratch) const;
@@ -33,7 +34,7 @@ class SelfAttention final : public Attention {
 
   [[nodiscard]] size_t head_channels() const { return channels() / heads_; }
   void attend_head(size_t head, Range queries, size_t block, size_t tokens, size_t worker,
-                    const Scratch& scratch) const;
+                   const Scratch& scratch) const;
 
   const Target* target_ = nullptr;
   size_t heads_ = 0;

@@ -35,7 +35,9 @@ def recolour(pixels: Tensor) -> Tensor:
     """Vary sharpness, saturation, contrast and brightness."""
 
     def towards(neutral: Tensor, image: Tensor, spread: float) -> Tensor:
-        return neutral + (image - neutral) * _uniform(image, 1 - spread, 1 + spread).view(-1, 1, 1, 1)
+        return neutral + (image - neutral) * _uniform(image, 1 - spread, 1 + spread).view(
+            -1, 1, 1, 1
+        )
 
     pixels = towards(functional.avg_pool2d(pixels, 3, 1, 1, count_include_pad=False), pixels, 0.7)
     pixels = towards(pixels.mean(dim=1, keepdim=True), pixels, 0.6)

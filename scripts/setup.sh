@@ -1,0 +1,95 @@
+# Sourced by ./run and ./test, which set $root. It talks on stderr only.
+
+venv=$root/.venv
+build=$root/build/release
+
+# Each system package, and a header that shows that it is there.
+libraries=(
+    libpthreadpool-dev:pthreadpool.h
+    libopencv-imgcodecs-dev:opencv4/opencv2/imgcodecs.hpp
+    libjpeg-dev:jpeglib.h
+    libpng-dev:png.h
+    libtiff-dev:tiffio.h
+    libwebp-dev:webp/demux.h
+    libexif-dev:libexif/exif-data.h
+    libcli11-dev:CLI/CLI.hpp
+    nlohmann-json3-dev:nlohmann/json.hpp
+    libgtest-dev:gtest/gtest.h
+    libgmock-dev:gmock/gmock.h
+    libbenchmark-dev:benchmark/benchmark.h
+)
+
+say() { echo "setup: $*" >&2; }
+give_up() { say "$@"; exit 1; }
+
+missing_packages() {
+    local compiler=${CXX:-c++} library
+    command -v "$compiler" >/dev/null || echo g++
+    command -v pkg-config >/dev/null || echo pkg-config
+    python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv
+    for library in "${libraries[@]}"; do
+        printf '#if !__has_include(<%s>)\n#error\n#endif\n' "${library#*:}" |
+            "$compiler" -E -x c++ - >/dev/null 2>&1 || echo "${library%%:*}"
+    done
+}
+
+install_system_packages() {
+    local missing as_root=()
+    mapfile -t missing < <(missing_packages)
+    ((${#missing[@]})) || return 0
+    command -v apt-get >/dev/null ||
+        give_up "install what Debian calls ${missing[*]}, then try again"
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || give_up "as root, run: apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    say "installing with apt-get: ${missing[*]}"
+    "${as_root[@]}" apt-get update -qq || say "apt-get update failed; trying the lists at hand"
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# Installs requirements/NAME.txt into the venv, once for each version of the file.
+install_python_packages() {
+    local wanted=$root/requirements/$1.txt installed=$venv/installed-$1.txt
+    [[ -f $installed && $(<"$installed") == "$(<"$wanted")" ]] && return
+    say "installing into .venv: $(cut -d';' -f1 "$wanted" | xargs)"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$wanted"
+    cp "$wanted" "$installed"
+}
+
+# A venv and a CMake cache both hold absolute paths, so a checkout that has moved starts afresh.
+make_venv() {
+    [[ -x $venv/bin/python && -f $venv/made-for && $(<"$venv/made-for") == "$root" ]] && return
+    say "making .venv"
+    python3 -m venv --clear "$venv"
+    rm -f "$build/set-up-for"
+    echo "$root" >"$venv/made-for"
+}
+
+configure() {
+    local stamp=$build/set-up-for state
+    state=$(echo "$root"; cat "$root/scripts/setup.sh" "$root/requirements/build.txt" | cksum)
+    [[ -x $venv/bin/ninja && -f $stamp && $(<"$stamp") == "$state" ]] && return
+    [[ $(uname -sm) == "Linux x86_64" ]] || give_up "this needs Linux on x86-64, not $(uname -sm)"
+    install_system_packages
+    make_venv
+    install_python_packages build
+    say "configuring build/release"
+    PATH=$venv/bin:$PATH cmake -S "$root" --preset release --fresh --log-level=WARNING
+    echo "$state" >"$stamp"
+}
+
+# Sets up what is missing, and brings a Ninja target up to date.
+build_target() {
+    mkdir -p "$build"
+    {
+        # Two commands at once must not both build.
+        flock 9
+        configure
+        if [[ $("$venv/bin/ninja" -C "$build" -n "$1" 2>&1) != *"no work to do"* ]]; then
+            say "building"
+            "$venv/bin/ninja" -C "$build" "$1"
+        fi
+    } 9>"$build/lock" >&2 </dev/null
+}

@@ -1,0 +1,49 @@
+// Lets the Python tests see decoded pixels: dump_pixels IMAGE [TARGET FILTER WIDTH HEIGHT] > PPM
+#include <cstdio>
+#include <string>
+#include <vector>
+
+#include "generators/constants.h"
+#include "pipelines/error.h"
+#include "pipelines/image/read_image.h"
+
+namespace {
+
+using namespace extattn;
+
+template <typename Byte>
+void print_ppm(const runtime::Pixels<Byte>& pixels) {
+  std::printf("P6 %zu %zu 255\n", pixels.width, pixels.height);
+  for (std::size_t y = 0; y < pixels.height; ++y) {
+    std::fwrite(pixels.lines[y], kColours, pixels.width, stdout);
+  }
+}
+
+void dump(const std::vector<std::string>& arguments) {
+  const image::Image image = image::read_image(arguments.at(0));
+  if (arguments.size() == 1) {
+    print_ppm(image.pixels);
+    return;
+  }
+  const runtime::Target* target = nullptr;
+  check(runtime::choose_target(arguments.at(1).c_str(), target));
+  const auto filter =
+      arguments.at(2) == "bicubic" ? runtime::Filter::bicubic : runtime::Filter::bilinear;
+  const std::size_t width = std::stoul(arguments.at(3));
+  const std::size_t height = std::stoul(arguments.at(4));
+  std::vector<std::uint8_t> bytes(width * height * kColours);
+  const runtime::Pixels<std::uint8_t> resized{{bytes.data(), width * kColours}, width, height};
+  check(resize(*target, filter, image.pixels, resized));
+  print_ppm(resized);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    dump({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,179 @@
+#include <cmath>
+#include <numbers>
+
+#include "runtime/operators/convolution.h"
+#include "runtime/operators/layer_norm.h"
+#include "tests/support/guarded.h"
+#include "tests/support/on_each_target.h"
+
+namespace extattn::testing {
+namespace {
+
+using runtime::ConvolutionShape;
+using runtime::Rows;
+
+constexpr std::array kActivations{Activation::none, Activation::relu, Activation::gelu};
+
+Matrix activated(Matrix matrix, Activation activation) {
+  for (double& x : matrix.values) {
+    if (activation == Activation::relu) x = std::max(x, 0.0);
+    if (activation == Activation::gelu) x *= std::erfc(-x / std::numbers::sqrt2) / 2;
+  }
+  return matrix;
+}
+
+// A row for each output pixel, in the order of a Conv2d filter: channel, then line, then column.
+Matrix patches(const Floats& image, const ConvolutionShape& shape) {
+  const size_t taps = shape.kernel * shape.kernel;
+  Matrix rows(shape.out_pixels(), shape.in_channels * taps);
+  for (size_t pixel = 0; pixel < rows.rows; ++pixel) {
+    for (size_t k = 0; k < rows.columns; ++k) {
+      // A place in the padding wraps round to a huge value.
+      const size_t y =
+          (pixel / shape.out_width() * shape.stride) + (k % taps / shape.kernel) - shape.padding;
+      const size_t x =
+          (pixel % shape.out_width() * shape.stride) + (k % shape.kernel) - shape.padding;
+      if (y < shape.height && x < shape.width) {
+        rows.at(pixel, k) = image[(((y * shape.width) + x) * shape.in_channels) + (k / taps)];
+      }
+    }
+  }
+  return rows;
+}
+
+Matrix layer_norm(Matrix x, const Floats& gain, const Floats& bias, double eps) {
+  for (size_t row = 0; row < x.rows; ++row) {
+    const std::span values(&x.at(row, 0), x.columns);
+    const auto count = static_cast<double>(x.columns);
+    double mean = 0;
+    double variance = 0;
+    for (const double value : values) mean += value / count;
+    for (const double value : values) variance += (value - mean) * (value - mean) / count;
+    for (size_t i = 0; i < x.columns; ++i) {
+      values[i] = ((values[i] - mean) / std::sqrt(variance + eps) * gain[i]) + bias[i];
+    }
+  }
+  return x;
+}
+
+class Layers : public OnEachTarget {
+ protected:
+  // Calls run(Destination, Edge) with each activation, and with no residual, one apart and one in
+  // place.
+  template <typename Run>
+  void expect_each_epilogue(const Matrix& product, const Run& run) {
+    const Floats addend = normal(product.values.size());
+    const Matrix sum = add(product, {addend, product.columns});
+    for (const Edge edge : kEdges) {
+      for (const Activation activation : kActivations) {
+        const Guarded<float> apart(addend, edge);
+        const Guarded<float> y(addend.size(), edge);
+        for (const float* residual : {static_cast<float*>(nullptr), apart.data(), y.data()}) {
+          std::ranges::copy(residual == y.data() ? addend : Floats(y.size(), NAN), y.data());
+          run({{y.data(), product.columns}, residual, activation}, edge);
+          const Matrix want = activated(residual != nullptr ? sum : product, activation);
+          EXPECT_LE(error({y.values(), product.columns}, want), kTolerance);
+        }
+      }
+    }
+  }
+};
+EXTATTN_ON_EACH_TARGET(Layers);
+
+TEST_P(Layers, Linear) {
+  for (int trial = 0; trial < 100; ++trial) {
+    const size_t rows = size_near_a_tile();
+    const size_t inputs = size_near_a_tile();
+    const size_t outputs = size_near_a_tile();
+    SCOPED_TRACE(::testing::Message() << rows << " x " << inputs << " to " << outputs);
+    const Floats x = normal(rows * inputs);
+    const Floats weights = normal(outputs * inputs, inputs);
+    const Floats bias = normal(outputs);
+    runtime::Linear layer;
+    ASSERT_EQ(layer.init(target(), weights.data(), bias.data(), outputs, inputs), EXTATTN_OK);
+    expect_each_epilogue(linear({x, inputs}, weights, bias),
+                         [&](const runtime::Destination& to, Edge edge) {
+                           layer.run({Guarded(x, edge).data(), inputs}, to, rows);
+                         });
+  }
+}
+
+TEST_P(Layers, GeluIsAccurateOverItsWholeRange) {
+  Floats x{-1e30F, -1e4F, 1e4F, 1e30F};
+  for (int step = -2000; step <= 2000; ++step) x.push_back(static_cast<float>(step) / 200);
+  const float one = 1;
+  runtime::Linear identity;
+  ASSERT_EQ(identity.init(target(), &one, nullptr, 1, 1), EXTATTN_OK);
+  Floats y(x.size());
+  identity.run({x.data(), 1}, {{y.data(), 1}, nullptr, Activation::gelu}, x.size());
+  const Matrix want = activated({x, 1}, Activation::gelu);
+  for (size_t i = 0; i < x.size(); ++i) EXPECT_NEAR(y[i], want.values[i], 1e-6) << x[i];
+}
+
+TEST_P(Layers, Convolution) {
+  for (int trial = 0; trial < 80; ++trial) {
+    const size_t kernel = between(1, 5);
+    const size_t padding = between(0, kernel - 1);
+    const size_t least = kernel > 2 * padding ? kernel - (2 * padding) : 1;
+    const ConvolutionShape shape{between(least, 12),
+                                 between(least, 12),
+                                 between(1, 20),
+                                 size_near_a_tile(),
+                                 kernel,
+                                 between(1, 5),
+                                 padding};
+    SCOPED_TRACE(trial);
+    const size_t depth = shape.in_channels * kernel * kernel;
+    const Floats image = normal(shape.height * shape.width * shape.in_channels);
+    const Floats weights = normal(shape.out_channels * depth, depth);
+    const Floats bias = normal(shape.out_channels);
+    runtime::Convolution layer;
+    ASSERT_EQ(layer.init(target(), shape, weights.data(), bias.data()), EXTATTN_OK);
+    expect_each_epilogue(linear(patches(image, shape), weights, bias),
+                         [&](const runtime::Destination& to, Edge edge) {
+                           const Guarded<std::byte> workspace(layer.workspace_bytes(), edge);
+                           layer.run(Guarded(image, edge).data(), to, workspace.data(), {});
+                         });
+  }
+}
+
+TEST_P(Layers, LayerNorm) {
+  for (int trial = 0; trial < 200; ++trial) {
+    const size_t rows = size_near_a_tile();
+    const size_t channels = size_near_a_tile();
+    SCOPED_TRACE(::testing::Message() << rows << " x " << channels);
+    Floats x = normal(rows * channels);
+    // A variance taken as E[x^2] - E[x]^2 would drown in this mean.
+    if (channels > 8) std::ranges::for_each(x, [](float& value) { value += 100; });
+    const Floats gain = normal(channels);
+    const Floats bias = normal(channels);
+    runtime::LayerNorm layer;
+    ASSERT_EQ(layer.init(target(), gain.data(), bias.data(), channels, 1e-3F), EXTATTN_OK);
+    const Matrix want = layer_norm({x, channels}, gain, bias, 1e-3);
+    for (const Edge edge : kEdges) {
+      const Guarded<float> y(x.size(), edge);
+      layer.run({Guarded(x, edge).data(), channels}, {y.data(), channels}, rows);
+      EXPECT_LE(error({y.values(), channels}, want), kTolerance);
+    }
+  }
+}
+
+TEST_P(Layers, MeanPool) {
+  for (int trial = 0; trial < 100; ++trial) {
+    const size_t rows = size_near_a_tile();
+    const size_t channels = size_near_a_tile();
+    const Floats x = normal(rows * channels);
+    Matrix want(1, channels);
+    for (size_t i = 0; i < x.size(); ++i)
+      want.at(0, i % channels) += x[i] / static_cast<double>(rows);
+    for (const Edge edge : kEdges) {
+      const Guarded<float> y(channels, edge);
+      target().mean_pool(view(Rows<float>{Guarded(x, edge).data(), channels}, channels, rows),
+                         runtime::view(y.data(), channels));
+      EXPECT_LE(error({y.values(), channels}, want), kTolerance) << rows << " x " << channels;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace extattn::testing

@@ -1,0 +1,72 @@
+#include <sys/wait.h>
+
+#include <bit>
+#include <thread>
+
+#include "tests/support/attention_case.h"
+
+namespace extattn::testing {
+namespace {
+
+// An application's pool. It gives each task a thread, last first, and records the most it was
+// given.
+void on_new_threads(void* context, void (*task)(void*, size_t), void* argument, size_t count) {
+  size_t& most = *static_cast<size_t*>(context);
+  most = std::max(most, count);
+  std::vector<std::jthread> threads;
+  for (size_t i = count; i-- > 0;) threads.emplace_back(task, argument, i);
+}
+
+bool same_bits(const Floats& a, const Floats& b) {
+  const auto bits = [](float value) { return std::bit_cast<std::uint32_t>(value); };
+  return std::ranges::equal(a, b, {}, bits, bits);
+}
+
+class Threads : public AttentionTest {};
+EXTATTN_ON_EACH_TARGET(Threads);
+
+TEST_P(Threads, AnyCountGivesTheSameBits) {
+  for (const AttentionShape& shape : kSharedShapes) {
+    SCOPED_TRACE(::testing::Message() << shape);
+    const AttentionCase test = random_case(shape);
+    expect_matches_reference(test);
+    const Floats alone = test.run(test.create(with_threads(1)));
+    EXPECT_TRUE(same_bits(test.run(test.create(with_threads(0))), alone));
+    for (const int threads : {2, 3, 5, 16}) {
+      size_t most = 0;
+      const Operator op = test.create({threads, target().name, {on_new_threads, &most}});
+      EXPECT_TRUE(same_bits(test.run(op), alone)) << threads;
+      EXPECT_GE(most, 2U);
+      EXPECT_LE(most, static_cast<size_t>(threads));
+    }
+  }
+}
+
+TEST_P(Threads, SeveralMayRunOneOperatorAtOnce) {
+  const AttentionCase test = random_case({1, 150, 64, 32, 2});
+  const Operator op = test.create(with_threads(2));
+  const Floats want = test.run(op);
+  std::array<std::jthread, 4> callers;
+  for (std::jthread& caller : callers) {
+    caller = std::jthread([&] {
+      for (int call = 0; call < 50; ++call) EXPECT_TRUE(same_bits(test.run(op), want));
+    });
+  }
+}
+
+TEST_P(Threads, AForkedChildCanGoOnUsingAnOperator) {
+  const AttentionCase test = random_case(kSharedShapes.front());
+  const Operator op = test.create(with_threads(2));
+  const Floats want = test.run(op);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    _exit(same_bits(test.run(op), want) ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+}  // namespace
+}  // namespace extattn::testing

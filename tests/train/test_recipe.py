@@ -1,0 +1,73 @@
+"""The PyTorch recipe, and that the kernels agree with it."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import model_files
+from extattn.train import model_file
+from extattn.train.config import Architecture, Preprocessing
+from extattn.train.network import Classifier
+from paths import CAT, DEFAULT_MODEL, ROOT
+
+
+def torch_probabilities(model):
+    pixels = np.asarray(Image.open(CAT).resize((32, 32), Image.Resampling.BICUBIC)) / 255
+    with torch.no_grad():
+        return model.eval()(torch.tensor(pixels).float().permute(2, 0, 1)[None]).softmax(1)[0]
+
+
+def assert_kernels_agree(extattn, model, path):
+    result = extattn("classify", CAT, "--json", "--top", 99, "--model", path)
+    got = model_files.probabilities(result, model.labels)
+    np.testing.assert_allclose(got, torch_probabilities(model), rtol=1e-4)
+
+
+def test_the_default_model_is_the_recipes_network(extattn):
+    model = model_file.load(DEFAULT_MODEL)
+    assert model.architecture == Architecture()
+    assert_kernels_agree(extattn, model, DEFAULT_MODEL)
+
+
+def test_saving_folds_batch_norm_and_the_gain_exactly(extattn, tmp_path):
+    torch.manual_seed(0)
+    model = Classifier(Architecture(), Preprocessing(), list("abc"))
+    for _ in range(3):
+        model(torch.rand(8, 3, 32, 32))  # moves BatchNorm's statistics
+    model_file.save(model, tmp_path / "model")
+    assert_kernels_agree(extattn, model, tmp_path / "model")
+
+
+def python(*arguments):
+    command = [sys.executable, "-m", *map(str, arguments)]
+    return subprocess.run(command, cwd=ROOT / "python", capture_output=True, text=True)
+
+
+def test_training_learns_and_both_evaluations_agree(extattn, tmp_path):
+    random, data, model = np.random.default_rng(0), tmp_path / "data", tmp_path / "model"
+    for colour, name in enumerate(("red", "green", "blue")):
+        (data / name).mkdir(parents=True)
+        for i in range(30):
+            pixels = random.integers(0, 128, (40, 50, 3), np.uint8)
+            pixels[..., colour] += 120
+            Image.fromarray(pixels).save(data / name / f"{i}.png")
+
+    trained = python("extattn.train", data, "--out", model, "--epochs", 6, "--batch", 16)
+    assert trained.returncode == 0, trained.stderr
+    (ours,) = extattn("eval", data, "--model", model, "--json").lines
+    assert ours["top1"] > 0.9
+    theirs = python("extattn.train.evaluate", data, "--model", model)
+    assert theirs.stdout == f'{{"images": 90, "top1": {ours["top1"]}}}\n'
+
+
+@pytest.mark.parametrize("problem", ["folder per class", "cannot write"])
+def test_bad_paths_are_refused_before_training(tmp_path, problem):
+    if problem == "cannot write":
+        (tmp_path / "class").mkdir()
+    result = python("extattn.train", tmp_path, "--out", tmp_path / "absent" / "model")
+    assert result.returncode == 2
+    assert problem in result.stderr
