@@ -18,7 +18,7 @@ void time_workload(benchmark::State& state, const Workload& workload, const char
   const double peak = extattn::timing::measure_peak_gflops(target);
   call.run();
   const extattn::timing::Stopwatch stopwatch;
-  for ([[maybe_unused]] auto iteration : state) call.run();
+  for ([[maybe_unused]] const auto iteration : state) call.run();
   const double gflops =
       workload.flops() * static_cast<double>(state.iterations()) / stopwatch.seconds() / 1e9;
   state.counters["gflops"] = gflops;
@@ -30,6 +30,7 @@ void register_workloads(const char* target, int threads) {
   for (const Workload& workload : extattn::timing::standard_workloads()) {
     const std::string name =
         std::string(target) + "/threads:" + std::to_string(threads) + "/" + workload.name;
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library keeps it.
     benchmark::RegisterBenchmark(name.c_str(), time_workload, workload, target, threads)
         ->UseRealTime()
         ->Unit(benchmark::kMicrosecond);

@@ -18,6 +18,7 @@ int main(void) {
   extattn_status status = extattn_create_ea(&config, NULL, &op);
   if (status == EXTATTN_OK) status = extattn_workspace_size(op, &call, &call.workspace_bytes);
   if (status == EXTATTN_OK) {
+    /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): the size is above zero. */
     call.workspace = malloc(call.workspace_bytes);
     status = extattn_run(op, &call);
     free(call.workspace);

@@ -139,4 +139,5 @@ extattn_status extattn_run(const extattn_operator* op, const extattn_call* call)
   return EXTATTN_OK;
 }
 
+// NOLINTNEXTLINE(misc-const-correctness): destroying is not a const use.
 void extattn_destroy(extattn_operator* op) { delete op; }

@@ -50,6 +50,7 @@ struct Rows {
   T* data = nullptr;
   size_t stride = 0;
 
+  // NOLINTNEXTLINE(clang-analyzer-core.NullPointerArithm): only a measuring Arena gives null rows.
   T* operator[](size_t row) const { return data + (row * stride); }
   [[nodiscard]] Rows from(size_t row, size_t column = 0) const {
     return {(*this)[row] + column, stride};

@@ -3,19 +3,16 @@
 
 #include <bit>
 #include <cstdint>
-#include <initializer_list>
-#include <iterator>
+#include <vector>
 
 #include "generators/algorithm/pieces.h"
 
 namespace extattn::algorithm {
 
 // The constant term comes first.
-inline Expr polynomial(const Expr& x, std::initializer_list<float> coefficients) {
-  Expr value;
-  for (auto next = std::rbegin(coefficients); next != std::rend(coefficients); ++next) {
-    value = value.defined() ? (value * x) + *next : Expr(*next);
-  }
+inline Expr polynomial(const Expr& x, const std::vector<float>& coefficients) {
+  Expr value = coefficients.back();
+  for (std::size_t i = coefficients.size() - 1; i-- > 0;) value = (value * x) + coefficients[i];
   return value;
 }
 
@@ -32,8 +29,10 @@ inline Expr power_of_two(const Expr& x) {
   const Expr shifted = x + rounder;
   const Expr whole =
       Halide::cast<float>(Halide::reinterpret<int32_t>(shifted) - std::bit_cast<int32_t>(rounder));
+  // NOLINTBEGIN(modernize-use-std-numbers): fitted, so close to ln 2 but not equal.
   const Expr mantissa = polynomial(x - whole, {1.00000007F, 0.693146967F, 0.240221197F,
                                                0.0555071328F, 0.0096755415F, 0.0013276472F});
+  // NOLINTEND(modernize-use-std-numbers)
   return Halide::reinterpret<float>(Halide::reinterpret<uint32_t>(mantissa) +
                                     (Halide::reinterpret<uint32_t>(shifted) << 23));
 }

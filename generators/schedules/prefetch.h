@@ -19,7 +19,7 @@ class PrefetchRows final : public Halide::Internal::IRMutator {
   PrefetchRows(std::string buffer, int tile_rows)
       : buffer_(std::move(buffer)), tile_rows_(tile_rows) {}
 
- private:
+ protected:
   using Expr = Halide::Expr;
   using Stmt = Halide::Internal::Stmt;
   using IRMutator::visit;
@@ -45,6 +45,7 @@ class PrefetchRows final : public Halide::Internal::IRMutator {
                      loop->device_api, body);
   }
 
+ private:
   // It cannot fault, so it may point past the buffer.
   [[nodiscard]] Stmt prefetch(const Expr& index) const {
     using namespace Halide::Internal;

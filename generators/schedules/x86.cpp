@@ -5,6 +5,7 @@
 #include <bit>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "generators/schedules/prefetch.h"
 #include "generators/schedules/schedule.h"
@@ -19,7 +20,6 @@ using algorithm::Reduction;
 using algorithm::row;
 using Halide::Func;
 using Halide::MemoryType;
-using Halide::Partition;
 using Halide::RVar;
 using Halide::Stage;
 using Halide::TailStrategy;
@@ -159,8 +159,9 @@ class X86 final : public Schedule {
         .bound_extent(row, tile_.rows)
         .unroll(row);
     vectorise(total, column, tile_.columns);
-    vectorise(total.update().reorder(column, row, product.domain.x).unroll(row), column,
-              tile_.columns);
+    std::vector<Halide::VarOrRVar> order{column, row};
+    for (int i = 0; i < product.domain.dimensions(); ++i) order.emplace_back(product.domain[i]);
+    vectorise(total.update().reorder(order).unroll(row), column, tile_.columns);
   }
 
   // Reduces down `width` columns at once, in registers.

@@ -40,7 +40,8 @@ Decoded decode_png(const std::filesystem::path& path) {
   const auto bytes = read_bytes(path);
   Bytes unread = bytes;
   const Reader reader;
-  const auto& [png, info] = reader;
+  png_structp png = reader.png;
+  png_infop info = reader.info;
   if (info == nullptr) throw Error("out of memory");
   png_set_read_fn(png, &unread, read_next);
   png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);

@@ -20,10 +20,10 @@ using Tensor = Safetensors::Tensor;
 
 constexpr size_t kMaxHeaderBytes = size_t{16} << 20;
 constexpr size_t kMaxRank = 8;
-constexpr size_t kLengthBytes = sizeof(std::uint64_t);
+constexpr size_t kHeaderOffset = sizeof(std::uint64_t);  // its length comes first
 
 // Names what people most often have in place of the weights.
-std::string what_it_is_instead(const std::string& start) {
+const char* what_it_is_instead(const std::string& start) {
   if (start.starts_with("version https://git-lfs")) {
     return "this is a Git LFS pointer, not the weights: run `git lfs pull`";
   }
@@ -35,18 +35,18 @@ std::string what_it_is_instead(const std::string& start) {
 
 std::string read_header(InputFile& file) {
   const std::string start = file.read_text(0, 32);
-  if (start.size() <= kLengthBytes || start[kLengthBytes] != '{') {
+  if (start.size() <= kHeaderOffset || start[kHeaderOffset] != '{') {
     throw Error(what_it_is_instead(start));
   }
   std::uint64_t length = 0;
-  file.read(0, &length, kLengthBytes);
-  if (length > file.size() - kLengthBytes) {
+  file.read(0, &length, kHeaderOffset);
+  if (length > file.size() - kHeaderOffset) {
     throw Error("the header's length, " + to_string(length) + ", runs past the end of the file");
   }
   if (length > kMaxHeaderBytes) {
     throw Error("the header is longer than " + to_string(kMaxHeaderBytes) + " bytes");
   }
-  return file.read_text(kLengthBytes, length);
+  return file.read_text(kHeaderOffset, length);
 }
 
 std::string shape_text(const Shape& shape) { return nlohmann::json(shape).dump(); }
@@ -108,7 +108,7 @@ void check_coverage(const std::map<std::string, Tensor>& tensors, size_t data_by
 
 Safetensors::Safetensors(const std::filesystem::path& path) : file_(path) {
   const std::string text = read_header(file_);
-  data_start_ = kLengthBytes + text.size();
+  data_start_ = kHeaderOffset + text.size();
   const size_t data_bytes = file_.size() - data_start_;
   const nlohmann::json header = parse_json(text, "the header");
   for (const auto& [name, entry] : header.items()) {

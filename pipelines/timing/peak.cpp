@@ -10,32 +10,38 @@
 namespace extattn::timing {
 namespace {
 
+using Floats16 [[gnu::vector_size(64)]] = float;
+using Floats8 [[gnu::vector_size(32)]] = float;
+using Floats4 [[gnu::vector_size(16)]] = float;
+
 // Enough independent chains to hide the latency of the units, and few enough for 16 registers.
 constexpr int kChains = 14;
 constexpr int kSteps = 100'000;
 
 // Multiply-adds on registers alone. Returns how many operations it did.
-template <int Lanes>
+template <typename Vector>
 [[gnu::always_inline]] inline double spin() {
-  using Vector [[gnu::vector_size(Lanes * sizeof(float))]] = float;
-  Vector factor = Vector{} + 0.5F;
-  Vector chains[kChains];  // NOLINT(modernize-avoid-c-arrays): a template drops the attribute.
+  constexpr int lanes = sizeof(Vector) / sizeof(float);
+  // Values that pass through here are hidden from the optimiser, so it can skip nothing.
+  volatile float opaque = 0.5F;
+  const Vector factor = Vector{} + opaque;
+  std::array<Vector, kChains> chains;
 #pragma GCC unroll kChains
-  for (Vector& chain : chains) chain = factor;
-  asm("" : "+x"(factor));
+  for (Vector& chain : chains) chain = Vector{} + opaque;
   for (int step = 0; step < kSteps; ++step) {
 #pragma GCC unroll kChains
-    for (Vector& chain : chains) {
-      chain = (chain * factor) + factor;
-      asm volatile("" : "+x"(chain));
-    }
+    for (Vector& chain : chains) chain = (chain * factor) + factor;
   }
-  return 2.0 * Lanes * kChains * kSteps;
+  Vector sum{};
+#pragma GCC unroll kChains
+  for (const Vector& chain : chains) sum += chain;
+  for (int lane = 0; lane < lanes; ++lane) opaque = sum[lane];
+  return 2.0 * lanes * kChains * kSteps;
 }
 
-[[gnu::target("avx512f")]] double spin_avx512() { return spin<16>(); }
-[[gnu::target("avx2,fma")]] double spin_avx2() { return spin<8>(); }
-double spin_baseline() { return spin<4>(); }
+[[gnu::target("avx512f")]] double spin_avx512() { return spin<Floats16>(); }
+[[gnu::target("avx2,fma")]] double spin_avx2() { return spin<Floats8>(); }
+double spin_baseline() { return spin<Floats4>(); }
 
 struct Probe {
   std::string_view target;

@@ -14,6 +14,7 @@ class Attention {
   virtual ~Attention() = default;
 
   [[nodiscard]] virtual size_t channels() const = 0;
+  [[nodiscard]] virtual size_t multiply_adds_per_token(size_t tokens) const = 0;
 
   // SIZE_MAX if no address space could hold it.
   [[nodiscard]] size_t workspace_bytes(size_t batch, size_t tokens, const Team& team) const;
@@ -26,7 +27,6 @@ class Attention {
   struct Plan;
   [[nodiscard]] Plan plan(size_t batch, size_t tokens, const Team& team, Arena& arena) const;
 
-  [[nodiscard]] virtual size_t multiply_adds_per_token(size_t tokens) const = 0;
   virtual void measure_sample(Arena& arena, size_t tokens, size_t workers) const = 0;
   virtual void run_sample(Rows<const float> x, const Destination& to, size_t tokens, Arena arena,
                           const Team& team) const = 0;

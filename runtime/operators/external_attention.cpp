@@ -12,7 +12,7 @@ Status ExternalAttention::init(const Target& target, const extattn_ea_config& co
 }
 
 size_t ExternalAttention::multiply_adds_per_token(size_t /*tokens*/) const {
-  return keys_.size() + values_.weights().size();
+  return 2 * channels() * keys_.outputs();
 }
 
 ExternalAttention::Scratch ExternalAttention::take_scratch(Arena& arena, size_t tokens,

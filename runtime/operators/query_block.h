@@ -20,8 +20,9 @@ class QueryBlock {
   void start(const Target& target, Rows<const float> queries, size_t count, size_t depth,
              float* memory) {
     target_ = &target;
-    tile_ = &*std::find_if(target.tiles.rbegin(), target.tiles.rend(),
-                           [&](const TileKernels& tile) { return tile.columns >= count; });
+    for (const TileKernels& tile : target.tiles) {
+      if (tile.columns >= count) tile_ = &tile;
+    }
     count_ = count;
     depth_ = depth;
     queries_ = {memory, width()};

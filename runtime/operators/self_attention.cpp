@@ -39,7 +39,7 @@ Status SelfAttention::init(const Target& target, const extattn_sa_config& config
 }
 
 size_t SelfAttention::multiply_adds_per_token(size_t tokens) const {
-  return qkv_.weights().size() + out_.weights().size() + (2 * tokens * channels());
+  return channels() * ((4 * channels()) + (2 * tokens));
 }
 
 SelfAttention::Scratch SelfAttention::take_scratch(Arena& arena, size_t tokens,

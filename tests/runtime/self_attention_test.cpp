@@ -47,6 +47,9 @@ TEST_P(SelfAttention, FollowsAPeakThatRisesOrFallsAcrossBlocksOfKeys) {
   test.qkv = {1, 1, 1};
   for (size_t i = 0; i < test.x.size(); ++i) test.x[i] = (static_cast<float>(i) - 150) / 10;
   expect_matches_reference(test);
+  // And now to 2e12, where a float no longer holds every integer.
+  for (float& value : test.x) value *= 1e5F;
+  expect_matches_reference(test);
 }
 
 TEST_P(SelfAttention, NeedsMemoryInProportionToTheTokens) {

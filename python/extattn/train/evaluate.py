@@ -14,7 +14,8 @@ from .network import Classifier
 @torch.no_grad()
 def accuracy(model: Classifier, examples: Examples) -> float:
     model.eval()
-    guesses = torch.cat([model(batch / 255).argmax(dim=1) for batch in examples.pixels.split(500)])
+    batches = torch.split(examples.pixels, 500)
+    guesses = torch.cat([model(batch / 255).argmax(dim=1) for batch in batches])
     return int((guesses == examples.classes).sum()) / len(examples)
 
 

@@ -31,7 +31,7 @@ def fit(model: Classifier, examples: Examples, settings: Settings) -> Iterator[f
     device = examples.pixels.device
     batch = min(settings.batch, len(examples))
     steps = len(examples) // batch
-    groups = [
+    groups: list[dict[str, object]] = [
         {"params": [p for p in model.parameters() if p.ndim > 1]},
         {"params": [p for p in model.parameters() if p.ndim == 1], "weight_decay": 0.0},
     ]
@@ -44,7 +44,7 @@ def fit(model: Classifier, examples: Examples, settings: Settings) -> Iterator[f
     for _ in range(settings.epochs):
         model.train()
         total = torch.zeros((), device=device)
-        for rows in torch.randperm(len(examples), device=device).split(batch)[:steps]:
+        for rows in torch.split(torch.randperm(len(examples), device=device), batch)[:steps]:
             chosen = examples[rows]
             targets = functional.one_hot(chosen.classes, len(model.labels)).float()
             pixels, targets = augment(chosen.pixels / 255, targets)

@@ -45,7 +45,7 @@ class HybridAttention(nn.Module):
         padded = functional.pad(x, (0, 0, 1, 1))
         low = (padded[:, :-2] + x + padded[:, 2:]) / 3
         weights = functional.normalize(functional.linear(low, self.mk), dim=2).softmax(dim=1)
-        projected = functional.linear(x - low, self.qkv).unflatten(2, (3, self.heads, -1))
+        projected = torch.unflatten(functional.linear(x - low, self.qkv), 2, (3, self.heads, -1))
         q, k, v = projected.permute(2, 0, 3, 1, 4)
         mixed = functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
         return functional.linear(weights * self.gain, self.mv) + functional.linear(mixed, self.out)
@@ -64,9 +64,8 @@ class HybridBlock(nn.Module):
         self.mlp_out = nn.Linear(spec.mlp_channels, channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x + self.attention(self.attention_norm(x))
-        update: Tensor = self.mlp_out(functional.gelu(self.mlp_in(self.mlp_norm(x))))
-        return x + update
+        x = torch.add(x, self.attention(self.attention_norm(x)))
+        return torch.add(x, self.mlp_out(functional.gelu(self.mlp_in(self.mlp_norm(x)))))
 
 
 class Classifier(nn.Module):
