@@ -76,10 +76,13 @@ class Arena {
     return {data, width};
   }
 
-  // A block for each worker, no two of them in one cache line.
+  // A block for each worker. They lie far enough apart that one core's prefetcher, running past the
+  // end of its block, takes no lines from the next core.
   template <typename T = float>
   Rows<T> take_for_each(size_t workers, size_t count) {
-    return take<T>(workers, whole_lines(saturating_multiply(count, sizeof(T))) / sizeof(T));
+    const size_t gap = workers > 1 ? 8192 : 0;
+    const size_t bytes = saturating_add(saturating_multiply(count, sizeof(T)), gap);
+    return take<T>(workers, whole_lines(bytes) / sizeof(T));
   }
 
   // The size of a workspace, at any alignment, that holds all that was taken.

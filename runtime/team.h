@@ -63,8 +63,8 @@ class Team {
   }
 
  private:
-  // About 4 microseconds on an AVX-512 core. Less does not pay for handing the work over.
-  static constexpr size_t kLeastMultiplyAdds = 400'000;
+  // About 6 microseconds on an AVX-512 core. Less does not pay for handing the work over.
+  static constexpr size_t kLeastMultiplyAdds = 800'000;
 
   extattn_thread_pool pool_{};
   size_t size_ = 1;

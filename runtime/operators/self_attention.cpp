@@ -47,7 +47,7 @@ SelfAttention::Scratch SelfAttention::take_scratch(Arena& arena, size_t tokens,
   const size_t widest = target_->tiles.front().columns;
   return {
       arena.take(tokens, spread_stride(3 * channels())), arena.take(tokens, channels()),
-      arena.take_for_each(workers * kBlocksTogether, QueryBlock::floats(widest, head_channels())),
+      arena.take_for_each(workers, kBlocksTogether * QueryBlock::floats(widest, head_channels())),
       arena.take_for_each(workers, widest * kKeyBlock)};
 }
 
@@ -80,7 +80,7 @@ void SelfAttention::attend_head(size_t head, Range queries, size_t block, size_t
   size_t count = 0;
   queries.in_steps(block, [&](Range rows) {
     blocks[count].start(*target_, part_of_qkv(0, rows), rows.size(), depth,
-                        scratch.query_blocks[(worker * kBlocksTogether) + count]);
+                        scratch.query_blocks[worker] + (count * QueryBlock::floats(block, depth)));
     ++count;
   });
   const std::span started(blocks.data(), count);
