@@ -1,9 +1,11 @@
 // External Attention: scores, a row step over the slots, a column step over the tokens, a read-out.
 //
 // The column step needs every token, so there are two passes. The first weighs a chunk of tokens
-// and sums the chunk's columns. The columns' totals are then folded into the value memory, which is
-// S x D work instead of N x S, and the read-out is a plain Linear of the weights.
+// and sums the chunk's columns. The columns' totals then divide either the weights or the value
+// memory, whichever is smaller, and the read-out is a plain linear layer.
 #pragma once
+
+#include <utility>
 
 #include "generators/algorithm/functions.h"
 #include "generators/algorithm/pieces.h"
@@ -49,18 +51,35 @@ struct WeighTokens {
   }
 };
 
-// The column step, once for a sample.
-struct FoldColumns {
-  Reduction column_total;
-  Func inverse_total{"inverse_total"};  // (slot)
-  Func folded{"folded"};                // (lane, slot, panel)
+// The column step, once for a sample. chunk_sums is (slot, chunk).
+struct ColumnTotals {
+  Reduction sum;
+  Func inverse{"inverse_total"};  // (slot)
 
-  // chunk_sums is (slot, chunk). values is the packed value memory, (lane, slot, panel).
-  FoldColumns(const Func& chunk_sums, const Expr& chunks, const Func& values)
+  ColumnTotals(const Func& chunk_sums, const Expr& chunks)
       // A running f32 sum of a million tokens would drift.
-      : column_total(sum_each_column("column_total", chunk_sums, chunks, Halide::Float(64))) {
-    inverse_total(column) = 1.0F / Halide::cast<float>(column_total.total(column));
-    folded(column, row, panel) = values(column, row, panel) * inverse_total(row);
+      : sum(sum_each_column("column_total", chunk_sums, chunks, Halide::Float(64))) {
+    inverse(column) = 1.0F / Halide::cast<float>(sum.total(column));
+  }
+};
+
+// Divides the packed value memory, (lane, slot, panel), by the totals: S x D work.
+struct DivideValues {
+  ColumnTotals totals;
+  Func divided{"divided"};
+
+  DivideValues(ColumnTotals given, const Func& values) : totals(std::move(given)) {
+    divided(column, row, panel) = values(column, row, panel) * totals.inverse(row);
+  }
+};
+
+// Divides the weights, (slot, token), by the totals: N x S work.
+struct DivideWeights {
+  ColumnTotals totals;
+  Func divided{"divided"};
+
+  DivideWeights(ColumnTotals given, const Func& weights) : totals(std::move(given)) {
+    divided(column, row) = weights(column, row) * totals.inverse(column);
   }
 };
 

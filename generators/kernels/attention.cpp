@@ -28,20 +28,37 @@ class WeighTokens : public Kernel<WeighTokens> {
   }
 };
 
-class FoldColumns : public Kernel<FoldColumns> {
+class DivideValues : public Kernel<DivideValues> {
  public:
   In<2> chunk_sums{"chunk_sums"};         // (slot, chunk), padded to whole vectors
   In<3> values{"values"};                 // panels of (channel, slot)
   Out<1> inverse_total{"inverse_total"};  // (slot), padded likewise
-  Out<3> folded{"folded"};                // as values
+  Out<3> divided{"divided"};              // as values
 
   void generate() {
-    algorithm::FoldColumns stages(chunk_sums, chunk_sums.height(), values);
-    inverse_total = stages.inverse_total;
-    folded = stages.folded;
-    start_at_zero(chunk_sums, values, inverse_total, folded);
+    algorithm::DivideValues stages({chunk_sums, chunk_sums.height()}, values);
+    inverse_total = stages.totals.inverse;
+    divided = stages.divided;
+    start_at_zero(chunk_sums, values, inverse_total, divided);
     make_dense(values, tile_columns);
-    make_dense(folded, tile_columns);
+    make_dense(divided, tile_columns);
+    place(stages);
+  }
+};
+
+// Every (slot, ...) buffer is padded to whole vectors.
+class DivideWeights : public Kernel<DivideWeights> {
+ public:
+  In<2> chunk_sums{"chunk_sums"};         // (slot, chunk)
+  In<2> weights{"weights"};               // (slot, token)
+  Out<1> inverse_total{"inverse_total"};  // (slot)
+  Out<2> divided{"divided"};              // as weights, and may be the same memory
+
+  void generate() {
+    algorithm::DivideWeights stages({chunk_sums, chunk_sums.height()}, weights);
+    inverse_total = stages.totals.inverse;
+    divided = stages.divided;
+    start_at_zero(chunk_sums, weights, inverse_total, divided);
     place(stages);
   }
 };
@@ -111,7 +128,8 @@ class FinishAttention : public Kernel<FinishAttention> {
 }  // namespace extattn::kernels
 
 HALIDE_REGISTER_GENERATOR(extattn::kernels::WeighTokens, weigh_tokens)
-HALIDE_REGISTER_GENERATOR(extattn::kernels::FoldColumns, fold_columns)
+HALIDE_REGISTER_GENERATOR(extattn::kernels::DivideValues, divide_values)
+HALIDE_REGISTER_GENERATOR(extattn::kernels::DivideWeights, divide_weights)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::SplitFrequencies, split_frequencies)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::Attend, attend)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::FinishAttention, finish_attention)

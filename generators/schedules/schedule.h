@@ -31,7 +31,8 @@ class Schedule {
 
   virtual void apply(algorithm::Pack& stages) const = 0;
   virtual void apply(algorithm::WeighTokens& stages) const = 0;
-  virtual void apply(algorithm::FoldColumns& stages) const = 0;
+  virtual void apply(algorithm::DivideValues& stages) const = 0;
+  virtual void apply(algorithm::DivideWeights& stages) const = 0;
   virtual void apply(algorithm::SplitFrequencies& stages) const = 0;
   virtual void apply(algorithm::Attend& stages) const = 0;
   virtual void apply(algorithm::FinishAttention& stages) const = 0;

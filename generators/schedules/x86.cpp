@@ -64,9 +64,14 @@ class X86 final : public Schedule {
     down_columns(stages.chunk_sums, stages.column_sum, tile_.columns, kPadded);
   }
 
-  void apply(algorithm::FoldColumns& stages) const override {
-    down_columns(stages.inverse_total, stages.column_total, lanes_, kPadded);
-    vectorise(stages.folded.bound(column, 0, tile_.columns), column, tile_.columns);
+  void apply(algorithm::DivideValues& stages) const override {
+    down_columns(stages.totals.inverse, stages.totals.sum, lanes_, kPadded);
+    vectorise(stages.divided.bound(column, 0, tile_.columns), column, tile_.columns);
+  }
+
+  void apply(algorithm::DivideWeights& stages) const override {
+    down_columns(stages.totals.inverse, stages.totals.sum, lanes_, kPadded);
+    stages.divided.vectorize(column, lanes_, kPadded).reorder(row, column);
   }
 
   void apply(algorithm::SplitFrequencies& stages) const override {

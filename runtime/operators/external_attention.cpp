@@ -7,6 +7,7 @@ Status ExternalAttention::init(const Target& target, const extattn_ea_config& co
   EXTATTN_TRY(check_width("slots", config.slots));
   EXTATTN_TRY(check_not_null("mk", config.mk));
   EXTATTN_TRY(check_not_null("mv", config.mv));
+  target_ = &target;
   EXTATTN_TRY(keys_.init(target, config.mk, config.slots, config.channels));
   return values_.init(target, config.mv, nullptr, config.channels, config.slots);
 }
@@ -24,7 +25,7 @@ ExternalAttention::Scratch ExternalAttention::take_scratch(Arena& arena, size_t 
                            : kChunkTokens;
   return {chunk, arena.take(tokens, slots), arena.take(divide_up(tokens, chunk), slots),
           arena.take_for_each(workers, slots),
-          arena.take_for_each(workers, values_.weights().size())};
+          arena.take_for_each(workers, divides_values(tokens) ? values_.weights().size() : 0)};
 }
 
 void ExternalAttention::weigh(Rows<const float> x, Range chunk, const Scratch& scratch) const {
@@ -37,15 +38,22 @@ void ExternalAttention::weigh(Rows<const float> x, Range chunk, const Scratch& s
 
 void ExternalAttention::read_out(const Destination& to, Range part, size_t tokens, size_t worker,
                                  const Scratch& scratch) const {
-  // Each worker folds a copy of its own, which saves a hand-over and leaves it in the right cache.
+  // Each worker adds up the totals for itself, which saves a hand-over.
   const size_t slots = keys_.padded_outputs();
+  auto chunk_sums = view(scratch.chunk_sums, slots, divide_up(tokens, scratch.chunk_tokens));
+  auto inverse_totals = view(scratch.inverse_totals[worker], slots);
+  const Rows<float> weights = scratch.weights.from(part.begin);
   const PackedMatrix& values = values_.weights();
-  values.tile().fold_columns(
-      view(scratch.chunk_sums, slots, divide_up(tokens, scratch.chunk_tokens)),
-      values.view_of(values.data()), view(scratch.inverse_totals[worker], slots),
-      values.view_of(scratch.folded[worker]));
-  values_.run_with(scratch.folded[worker], scratch.weights.from(part.begin), to.from(part.begin),
-                   part.size());
+  const float* panels = values.data();
+  if (divides_values(tokens)) {
+    panels = scratch.divided_values[worker];
+    values.tile().divide_values(chunk_sums, values.view_of(values.data()), inverse_totals,
+                                values.view_of(panels));
+  } else {
+    auto own_weights = view(weights, slots, part.size());
+    target_->divide_weights(chunk_sums, own_weights, inverse_totals, own_weights);
+  }
+  values_.run_with(panels, weights, to.from(part.begin), part.size());
 }
 
 void ExternalAttention::measure_sample(Arena& arena, size_t tokens, size_t workers) const {

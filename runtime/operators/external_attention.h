@@ -12,7 +12,7 @@ class ExternalAttention final : public Attention {
     Rows<float> weights;         // for each token
     Rows<float> chunk_sums;      // for each chunk
     Rows<float> inverse_totals;  // for each worker
-    Rows<float> folded;          // for each worker
+    Rows<float> divided_values;  // for each worker
   };
 
   [[nodiscard]] Status init(const Target& target, const extattn_ea_config& config);
@@ -34,6 +34,10 @@ class ExternalAttention final : public Attention {
   void run_sample(Rows<const float> x, const Destination& to, size_t tokens, Arena arena,
                   const Team& team) const override;
 
+  // Up to here it costs less to divide the weights, which are in cache and need no copy.
+  [[nodiscard]] bool divides_values(size_t tokens) const { return tokens > 2 * channels(); }
+
+  const Target* target_ = nullptr;
   PackedMatrix keys_;
   Linear values_;
 };
