@@ -4,11 +4,32 @@
 #include <pthreadpool.h>
 #include <sched.h>
 
+#include <array>
 #include <atomic>
 #include <mutex>
 #include <new>
+#include <utility>
 
 namespace extattn::runtime {
+namespace {
+
+// pthreadpool waits for ever for a worker that the system refused, as a container's limit can.
+bool can_start_threads(size_t count) {
+  std::array<pthread_t, kMaxThreads> threads{};
+  std::mutex gate;
+  const auto pass = [](void* mutex) -> void* {
+    const std::scoped_lock lock(*static_cast<std::mutex*>(mutex));
+    return nullptr;
+  };
+  size_t started = 0;
+  gate.lock();
+  while (started < count && pthread_create(&threads[started], nullptr, pass, &gate) == 0) ++started;
+  gate.unlock();
+  for (size_t i = 0; i < started; ++i) pthread_join(threads[i], nullptr);
+  return started == count;
+}
+
+}  // namespace
 
 // One pthreadpool for all the operators that ask for the same number of threads.
 class SharedPool {
@@ -45,7 +66,9 @@ class SharedPool {
     auto& self = *static_cast<SharedPool*>(context);
     // A null pool runs the tasks on the caller, which beats queueing behind another call.
     const bool ours = !self.busy_.test_and_set(std::memory_order_acquire);
-    if (ours && self.pool_ == nullptr) self.pool_ = pthreadpool_create(self.threads_);
+    if (ours && !std::exchange(self.started_, true) && can_start_threads(self.threads_ - 1)) {
+      self.pool_ = pthreadpool_create(self.threads_);
+    }
     pthreadpool_parallelize_1d(ours ? self.pool_ : nullptr, task, argument, count, 0);
     if (ours) self.busy_.clear(std::memory_order_release);
   }
@@ -57,6 +80,7 @@ class SharedPool {
   static void forget_threads() {
     for (SharedPool* pool = first; pool != nullptr; pool = pool->next_) {
       pool->pool_ = nullptr;
+      pool->started_ = false;
       pool->busy_.clear();
     }
     mutex.unlock();
@@ -69,7 +93,8 @@ class SharedPool {
   SharedPool* next_;
   size_t users_ = 0;
   std::atomic_flag busy_;
-  pthreadpool_t pool_ = nullptr;  // started by the first call that is worth sharing
+  bool started_ = false;  // by the first call that is worth sharing
+  pthreadpool_t pool_ = nullptr;
 };
 
 size_t available_cpus() {

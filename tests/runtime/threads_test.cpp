@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <sys/wait.h>
 
 #include <bit>
@@ -22,7 +23,24 @@ bool same_bits(const Floats& a, const Floats& b) {
   return std::ranges::equal(a, b, {}, bits, bits);
 }
 
-class Threads : public AttentionTest {};
+class Threads : public AttentionTest {
+ protected:
+  // Uses an operator, forks, and has the child call prepare() and use it again.
+  void expect_right_in_a_child(void (*prepare)()) {
+    const AttentionCase test = random_case(kSharedShapes.front());
+    const Operator op = test.create(with_threads(2));
+    const Floats want = test.run(op);
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(20);
+      prepare();
+      _exit(same_bits(test.run(op), want) ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
+  }
+};
 EXTATTN_ON_EACH_TARGET(Threads);
 
 TEST_P(Threads, AnyCountGivesTheSameBits) {
@@ -55,17 +73,16 @@ TEST_P(Threads, SeveralMayRunOneOperatorAtOnce) {
 }
 
 TEST_P(Threads, AForkedChildCanGoOnUsingAnOperator) {
-  const AttentionCase test = random_case(kSharedShapes.front());
-  const Operator op = test.create(with_threads(2));
-  const Floats want = test.run(op);
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(20);
-    _exit(same_bits(test.run(op), want) ? 0 : 1);
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
+  expect_right_in_a_child([] {});
+}
+
+TEST_P(Threads, ACallGoesOnAloneIfNoThreadCanStart) {
+  expect_right_in_a_child([] {
+    pthread_attr_t impossible;
+    pthread_attr_init(&impossible);
+    pthread_attr_setstacksize(&impossible, size_t{1} << 50);
+    if (pthread_setattr_default_np(&impossible) != 0) _exit(2);
+  });
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ from PIL import Image
 import model_files
 from extattn.train import model_file
 from extattn.train.config import Architecture, Preprocessing
+from extattn.train.data import load_folder
 from extattn.train.network import Classifier
 from paths import CAT, DEFAULT_MODEL, ROOT
 
@@ -42,8 +43,18 @@ def test_saving_folds_batch_norm_and_the_gain_exactly(extattn, tmp_path):
     assert_kernels_agree(extattn, model, tmp_path / "model")
 
 
+def test_training_sees_a_photo_upright_and_on_white(tmp_path):
+    (tmp_path / "class").mkdir()
+    image, exif = Image.new("RGBA", (2, 1)), Image.Exif()
+    image.putpixel((0, 0), (9, 9, 9, 255))
+    exif[0x0112] = 3  # upside down
+    image.save(tmp_path / "class" / "a.png", exif=exif)
+    examples = load_folder(tmp_path, ["class"], Preprocessing(width=2, height=1))
+    assert examples.pixels[0, 0].tolist() == [[255, 9]]
+
+
 def python(*arguments):
-    command = [sys.executable, "-m", *map(str, arguments)]
+    command = [sys.executable, "-m", "extattn", *map(str, arguments)]
     return subprocess.run(command, cwd=ROOT / "python", capture_output=True, text=True)
 
 
@@ -56,11 +67,11 @@ def test_training_learns_and_both_evaluations_agree(extattn, tmp_path):
             pixels[..., colour] += 120
             Image.fromarray(pixels).save(data / name / f"{i}.png")
 
-    trained = python("extattn.train", data, "--out", model, "--epochs", 6, "--batch", 16)
+    trained = python("train", data, "--out", model, "--epochs", 6, "--batch", 16)
     assert trained.returncode == 0, trained.stderr
     (ours,) = extattn("eval", data, "--model", model, "--json").lines
     assert ours["top1"] > 0.9
-    theirs = python("extattn.train.evaluate", data, "--model", model)
+    theirs = python("evaluate", data, "--model", model)
     assert theirs.stdout == f'{{"images": 90, "top1": {ours["top1"]}}}\n'
 
 
@@ -68,6 +79,6 @@ def test_training_learns_and_both_evaluations_agree(extattn, tmp_path):
 def test_bad_paths_are_refused_before_training(tmp_path, problem):
     if problem == "cannot write":
         (tmp_path / "class").mkdir()
-    result = python("extattn.train", tmp_path, "--out", tmp_path / "absent" / "model")
+    result = python("train", tmp_path, "--out", tmp_path / "absent" / "model")
     assert result.returncode == 2
     assert problem in result.stderr

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import Tensor
 
 from .config import Preprocessing
@@ -35,14 +35,23 @@ def class_names(folder: Path) -> list[str]:
     return [path.name for path in _visible(folder) if path.is_dir()]
 
 
+def _read_image(path: Path) -> Image.Image:
+    """Upright, 8-bit and on white, as the `extattn` command reads it."""
+    with Image.open(path) as stored:
+        image = ImageOps.exif_transpose(stored)
+    if image.mode.startswith("I;16"):
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    white = Image.new("RGBA", image.size, "white")
+    return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+
+
 def load_folder(folder: Path, labels: Sequence[str], preprocessing: Preprocessing) -> Examples:
     size = (preprocessing.width, preprocessing.height)
     resampling = Image.Resampling[preprocessing.filter.upper()]
     pixels, classes = [], []
     for name in class_names(folder):
         for path in _visible(folder / name):
-            with Image.open(path) as image:
-                pixels.append(np.asarray(image.convert("RGB").resize(size, resampling)))
+            pixels.append(np.asarray(_read_image(path).resize(size, resampling)))
             classes.append(labels.index(name))
     return Examples(torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2), torch.tensor(classes))
 

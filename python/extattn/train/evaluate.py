@@ -19,15 +19,11 @@ def accuracy(model: Classifier, examples: Examples) -> float:
     return int((guesses == examples.classes).sum()) / len(examples)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser("python -m extattn.train.evaluate", description=__doc__)
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser("python -m extattn evaluate", description=__doc__)
     parser.add_argument("folder", type=Path, help="a folder per class")
     parser.add_argument("--model", type=Path, required=True)
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(argv)
     model = model_file.load(arguments.model)
     examples = load_folder(arguments.folder, model.labels, model.preprocessing)
     print(json.dumps({"images": len(examples), "top1": accuracy(model, examples)}))
-
-
-if __name__ == "__main__":
-    main()

@@ -16,8 +16,8 @@ from .fit import Settings, fit
 from .network import Classifier
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser("python -m extattn.train", description=__doc__)
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser("python -m extattn train", description=__doc__)
     parser.add_argument("folder", type=Path, help="a folder per class")
     parser.add_argument("--out", type=Path, required=True, help="the model file to write")
     parser.add_argument("--seed", type=int, default=0)
@@ -25,7 +25,7 @@ def main() -> None:
     for name, value in defaults.items():
         flag = "--" + name.replace("_", "-")
         parser.add_argument(flag, type=type(value), default=value, help="default: %(default)s")
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(argv)
     if not arguments.folder.is_dir() or not class_names(arguments.folder):
         parser.error(f"{arguments.folder} does not hold a folder per class")
     if arguments.out.is_dir() or not arguments.out.parent.is_dir():
@@ -47,7 +47,3 @@ def main() -> None:
             flush=True,
         )
     model_file.save(model, arguments.out)
-
-
-if __name__ == "__main__":
-    main()
