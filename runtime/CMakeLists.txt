@@ -12,6 +12,8 @@ target_compile_definitions(extattn PRIVATE EXTATTN_VERSION="${PROJECT_VERSION}")
 target_compile_options(extattn PRIVATE -fno-exceptions)
 target_link_libraries(extattn PRIVATE
     extattn_kernels extattn_options Threads::Threads "${PTHREADPOOL_LIBRARY}")
+# A project that enables only C links with the C driver, which would leave these out.
+target_link_libraries(extattn INTERFACE "$<$<LINK_LANGUAGE:C>:stdc++;m>")
 set_target_properties(extattn PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 # For this project's own code, which also uses the operators behind the C API.
