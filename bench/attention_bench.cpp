@@ -30,7 +30,6 @@ void register_workloads(const char* target, int threads) {
   for (const Workload& workload : extattn::timing::standard_workloads()) {
     const std::string name =
         std::string(target) + "/threads:" + std::to_string(threads) + "/" + workload.name;
-    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library keeps it.
     benchmark::RegisterBenchmark(name.c_str(), time_workload, workload, target, threads)
         ->UseRealTime()
         ->Unit(benchmark::kMicrosecond);
