@@ -6,7 +6,7 @@ set(EXTATTN_TILED_KERNELS linear convolution weigh_tokens divide_values attend)
 
 # Built once for each target.
 set(EXTATTN_PLAIN_KERNELS
-    pack divide_weights split_frequencies finish_attention layer_norm mean_pool
+    pack divide_weights split_frequencies finish_attention layer_norm mean_pool softmax
     filter_along_x filter_along_y standardise)
 
 # Fastest first. FEATURES are Halide's, LANES counts the floats in a vector, and a tile is

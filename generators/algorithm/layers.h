@@ -80,4 +80,22 @@ struct MeanPool {
   }
 };
 
+// From logits to class probabilities, in f64 so that the least likely do not vanish.
+struct Softmax {
+  Reduction peak;
+  Func odds{"odds"};  // (class)
+  Reduction sum;
+  Func probabilities{"probabilities"};  // (class)
+
+  Softmax(const Func& logits, const Expr& classes)
+      : peak{Func("peak"), RDom(0, classes, "label")}, sum{Func("sum"), peak.domain} {
+    peak.total() = logits(0);
+    peak.total() = Halide::max(peak.total(), logits(peak.domain));
+    odds(column) = Halide::exp(Halide::cast<double>(logits(column)) - peak.total());
+    sum.total() = Halide::cast<double>(0);
+    sum.total() += odds(sum.domain);
+    probabilities(column) = odds(column) / sum.total();
+  }
+};
+
 }  // namespace extattn::algorithm

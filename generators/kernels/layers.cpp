@@ -96,6 +96,21 @@ class MeanPool : public Kernel<MeanPool> {
   }
 };
 
+class Softmax : public Kernel<Softmax> {
+ public:
+  In<1> logits{"logits"};
+  Out<1, double> odds{"odds"};
+  Out<1, double> probabilities{"probabilities"};  // may be the same memory as odds
+
+  void generate() {
+    algorithm::Softmax stages(logits, logits.width());
+    odds = stages.odds;
+    probabilities = stages.probabilities;
+    start_at_zero(logits, odds, probabilities);
+    place(stages);
+  }
+};
+
 }  // namespace
 }  // namespace extattn::kernels
 
@@ -104,3 +119,4 @@ HALIDE_REGISTER_GENERATOR(extattn::kernels::Linear, linear)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::Convolution, convolution)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::LayerNorm, layer_norm)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::MeanPool, mean_pool)
+HALIDE_REGISTER_GENERATOR(extattn::kernels::Softmax, softmax)

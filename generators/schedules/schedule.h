@@ -39,6 +39,7 @@ class Schedule {
   virtual void apply(algorithm::Affine& stages) const = 0;
   virtual void apply(algorithm::LayerNorm& stages) const = 0;
   virtual void apply(algorithm::MeanPool& stages) const = 0;
+  virtual void apply(algorithm::Softmax& stages) const = 0;
   virtual void apply(algorithm::FilterAlongX& stages) const = 0;
   virtual void apply(algorithm::FilterAlongY& stages) const = 0;
   virtual void apply(algorithm::Standardise& stages) const = 0;

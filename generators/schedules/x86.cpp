@@ -122,6 +122,12 @@ class X86 final : public Schedule {
     down_columns(stages.y, stages.sum, 2 * lanes_, kGuard);
   }
 
+  // One short row for each image, so it stays scalar.
+  void apply(algorithm::Softmax& stages) const override {
+    stages.peak.total.compute_root();
+    stages.sum.total.compute_root();
+  }
+
   void apply(algorithm::FilterAlongX& stages) const override {
     // Taps and colours together fill the vectors, so the loads are dense.
     const RVar group{"group"};

@@ -9,21 +9,23 @@
 namespace extattn::model {
 namespace {
 
-std::vector<Prediction> likeliest(const std::vector<float>& logits, std::size_t top) {
-  const double peak = std::ranges::max(logits);
-  std::vector<Prediction> classes;
-  double total = 0;
-  for (const float logit : logits) {
-    if (!std::isfinite(logit)) throw Error("the model's arithmetic overflowed on this image");
-    classes.push_back({classes.size(), std::exp(logit - peak)});
-    total += classes.back().probability;
+std::vector<Prediction> likeliest(const runtime::Target& target, const std::vector<float>& logits,
+                                  std::size_t top) {
+  if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
+    throw Error("the model's arithmetic overflowed on this image");
   }
+  std::vector<double> probabilities(logits.size());
+  auto in_place = runtime::view(probabilities.data(), probabilities.size());
+  target.softmax(runtime::view(logits.data(), logits.size()), in_place, in_place);
+
+  std::vector<Prediction> classes;
+  classes.reserve(probabilities.size());
+  for (const double probability : probabilities) classes.push_back({classes.size(), probability});
   top = std::min(top, classes.size());
   std::ranges::partial_sort(
       classes, classes.begin() + static_cast<std::ptrdiff_t>(top), {},
       [&](const Prediction& each) { return std::pair(-logits[each.label], each.label); });
   classes.resize(top);
-  for (Prediction& each : classes) each.probability /= total;
   return classes;
 }
 
@@ -62,7 +64,7 @@ std::vector<Prediction> Classifier::classify(const runtime::Pixels<const std::ui
   if (!workspace.reserve(network_.workspace_bytes(team))) throw Error("out of memory");
   std::vector<float> logits(config_.labels.size());
   network_.run(prepare(image).data(), logits, workspace.data(), team);
-  return likeliest(logits, top);
+  return likeliest(*target_, logits, top);
 }
 
 }  // namespace extattn::model

@@ -175,5 +175,23 @@ TEST_P(Layers, MeanPool) {
   }
 }
 
+TEST_P(Layers, Softmax) {
+  for (int trial = 0; trial < 100; ++trial) {
+    Floats logits = normal(size_near_a_tile());
+    // exp of these would overflow unless the peak is taken off.
+    for (float& logit : logits) logit = (10 * logit) + 1000;
+    for (const Edge edge : kEdges) {
+      const Guarded<double> y(logits.size(), edge);
+      auto in_place = runtime::view(y.data(), y.size());
+      target().softmax(runtime::view(Guarded(logits, edge).data(), y.size()), in_place, in_place);
+      for (size_t i = 0; i < y.size(); ++i) {
+        double inverse = 0;
+        for (const double other : logits) inverse += std::exp(other - logits[i]);
+        EXPECT_NEAR(y.data()[i] * inverse, 1, 1e-12);
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace extattn::testing
