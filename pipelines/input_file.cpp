@@ -8,7 +8,7 @@
 
 namespace extattn {
 
-InputFile::InputFile(const std::filesystem::path& path) {
+InputFile::InputFile(const std::filesystem::path& path) : path_(path) {
   // Asking for the size first also keeps a named pipe from blocking the open.
   std::error_code problem;
   size_ = std::filesystem::file_size(path, problem);

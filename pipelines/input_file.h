@@ -12,6 +12,7 @@ class InputFile {
  public:
   explicit InputFile(const std::filesystem::path& path);
 
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] std::size_t size() const { return size_; }
 
   void read(std::size_t offset, void* into, std::size_t bytes);
@@ -20,6 +21,7 @@ class InputFile {
   std::string read_text(std::size_t offset, std::size_t bytes);
 
  private:
+  std::filesystem::path path_;
   std::size_t size_ = 0;
   std::ifstream stream_;
 };

@@ -9,7 +9,6 @@
 #include <string>
 
 #include "pipelines/error.h"
-#include "pipelines/input_file.h"
 #include "runtime/operators/resize.h"
 
 namespace extattn::image {
@@ -28,8 +27,7 @@ void check_size(std::size_t width, std::size_t height) {
   }
 }
 
-std::vector<std::uint8_t> read_bytes(const std::filesystem::path& path) {
-  InputFile file(path);
+std::vector<std::uint8_t> read_bytes(InputFile& file) {
   if (file.size() > kMaxFileBytes) throw Error("the file is past the limit of 2 GiB");
   std::vector<std::uint8_t> bytes(file.size());
   file.read(0, bytes.data(), bytes.size());

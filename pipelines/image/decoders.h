@@ -6,10 +6,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
 #include <opencv2/core/mat.hpp>
 #include <span>
 #include <vector>
+
+#include "pipelines/input_file.h"
 
 namespace extattn::image {
 
@@ -25,16 +26,16 @@ struct Decoded {
   int orientation = kUpright;  // as EXIF and TIFF number it
 };
 
-Decoded decode_jpeg(const std::filesystem::path& path);
-Decoded decode_png(const std::filesystem::path& path);
-Decoded decode_tiff(const std::filesystem::path& path);
-Decoded decode_webp(const std::filesystem::path& path);
-Decoded decode_bmp(const std::filesystem::path& path);
+Decoded decode_jpeg(InputFile& file);
+Decoded decode_png(InputFile& file);
+Decoded decode_tiff(InputFile& file);
+Decoded decode_webp(InputFile& file);
+Decoded decode_bmp(InputFile& file);
 
-// Refuses a size past the limits, before anything is allocated for it.
+// Refuses a size past the limits.
 void check_size(std::size_t width, std::size_t height);
 
-std::vector<std::uint8_t> read_bytes(const std::filesystem::path& path);
+std::vector<std::uint8_t> read_bytes(InputFile& file);
 
 // The orientation in an EXIF block, with or without the prefix that JPEG gives it.
 int exif_orientation(Bytes exif);

@@ -53,8 +53,8 @@ int orientation_of(const jpeg_decompress_struct& jpeg) {
 
 }  // namespace
 
-Decoded decode_jpeg(const std::filesystem::path& path) {
-  const auto bytes = read_bytes(path);
+Decoded decode_jpeg(InputFile& file) {
+  const auto bytes = read_bytes(file);
   jpeg_error_mgr errors{};
   jpeg_decompress_struct jpeg{};
   jpeg.err = jpeg_std_error(&errors);

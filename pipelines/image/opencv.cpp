@@ -35,8 +35,8 @@ Decoded decode_with_opencv(Bytes bytes, const std::string& format) {
 
 }  // namespace
 
-Decoded decode_webp(const std::filesystem::path& path) {
-  const auto bytes = read_bytes(path);
+Decoded decode_webp(InputFile& file) {
+  const auto bytes = read_bytes(file);
   // OpenCV does not look at a WebP's EXIF.
   const WebPData data{bytes.data(), bytes.size()};
   const std::unique_ptr<WebPDemuxer, decltype(&WebPDemuxDelete)> container(WebPDemux(&data),
@@ -53,8 +53,8 @@ Decoded decode_webp(const std::filesystem::path& path) {
   return decoded;
 }
 
-Decoded decode_bmp(const std::filesystem::path& path) {
-  Decoded decoded = decode_with_opencv(read_bytes(path), "BMP");
+Decoded decode_bmp(InputFile& file) {
+  Decoded decoded = decode_with_opencv(read_bytes(file), "BMP");
   // Many programs write a fourth byte of zeros that is not meant as alpha.
   if (decoded.colours == Colours::rgba && cv::sum(decoded.pixels)[3] == 0) {
     decoded.colours = Colours::rgbx;

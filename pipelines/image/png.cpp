@@ -36,8 +36,8 @@ struct Reader {
 
 }  // namespace
 
-Decoded decode_png(const std::filesystem::path& path) {
-  const auto bytes = read_bytes(path);
+Decoded decode_png(InputFile& file) {
+  const auto bytes = read_bytes(file);
   Bytes unread = bytes;
   const Reader reader;
   png_structp png = reader.png;

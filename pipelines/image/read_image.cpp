@@ -13,12 +13,12 @@
 namespace extattn::image {
 namespace {
 
-using Decoder = Decoded (*)(const std::filesystem::path&);
+using Decoder = Decoded (*)(InputFile&);
 
 // Null for a file of no known format.
-Decoder decoder_for(const std::filesystem::path& path) {
+Decoder decoder_for(InputFile& file) {
   using namespace std::string_view_literals;
-  const std::string start = InputFile(path).read_text(0, 18);
+  const std::string start = file.read_text(0, 18);
   if (start.starts_with("\xFF\xD8\xFF")) return decode_jpeg;
   if (start.starts_with("\x89PNG")) return decode_png;
   if (start.starts_with("RIFF") && start.find("WEBP", 8) == 8) return decode_webp;
@@ -81,9 +81,10 @@ cv::Mat upright(cv::Mat pixels, int orientation) {
 }  // namespace
 
 Image read_image(const std::filesystem::path& path) {
-  const Decoder decode = decoder_for(path);
+  InputFile file(path);
+  const Decoder decode = decoder_for(file);
   if (decode == nullptr) throw Error("not a JPEG, PNG, WebP, BMP or TIFF image");
-  const Decoded decoded = decode(path);
+  const Decoded decoded = decode(file);
   const auto rgb = std::make_shared<const cv::Mat>(upright(to_rgb(decoded), decoded.orientation));
   return {{{rgb->data, rgb->step},
            static_cast<std::size_t>(rgb->cols),
@@ -93,7 +94,8 @@ Image read_image(const std::filesystem::path& path) {
 
 bool starts_like_an_image(const std::filesystem::path& path) {
   try {
-    return decoder_for(path) != nullptr;
+    InputFile file(path);
+    return decoder_for(file) != nullptr;
   } catch (const Error&) {
     return false;
   }

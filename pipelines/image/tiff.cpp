@@ -45,11 +45,13 @@ void put_grey(TIFFRGBAImage* image, std::uint32_t* to, std::uint32_t /*x*/, std:
 
 }  // namespace
 
-Decoded decode_tiff(const std::filesystem::path& path) {
+// NOLINTNEXTLINE(misc-const-correctness): every decoder has this signature.
+Decoded decode_tiff(InputFile& file) {
   [[maybe_unused]] static const std::array silenced{TIFFSetErrorHandler(nullptr),
                                                     TIFFSetWarningHandler(nullptr)};
   // "m" reads the file in place of mapping it, so one that shrinks meanwhile cannot fault.
-  const std::unique_ptr<TIFF, decltype(&TIFFClose)> tiff(TIFFOpen(path.c_str(), "rm"), TIFFClose);
+  const std::unique_ptr<TIFF, decltype(&TIFFClose)> tiff(TIFFOpen(file.path().c_str(), "rm"),
+                                                         TIFFClose);
   constexpr const char* damaged = "the TIFF is truncated or damaged";
   if (!tiff) throw Error(damaged);
   const Colours colours = keep_alpha_as_stored(tiff.get());
