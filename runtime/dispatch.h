@@ -11,7 +11,7 @@ namespace extattn::runtime {
 // A null name asks for the fastest target that runs here.
 [[nodiscard]] Status choose_target(const char* name, const Target*& target);
 
-// Rows are dealt out in multiples of this, which every tile's height divides.
+// Every tile's height divides this, so a block of a multiple of it has no partial tile.
 inline constexpr size_t kRowGroup = 24;
 
 // The tile that makes a product of this size soonest, counting the padding that it would compute.

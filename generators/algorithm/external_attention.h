@@ -2,7 +2,7 @@
 //
 // The column step needs every token, so there are two passes. The first weighs a chunk of tokens
 // and sums the chunk's columns. The columns' totals then divide either the weights or the value
-// memory, whichever is smaller, and the read-out is a plain linear layer.
+// memory, whichever costs less, and the read-out is a plain linear layer.
 #pragma once
 
 #include <utility>

@@ -125,9 +125,8 @@ Network::Buffers Network::take_buffers(Arena& arena, const Team& team) const {
     hidden = std::max(hidden, block.mlp_in.weights().outputs());
     workspace = std::max(workspace, block.attention.workspace_bytes(1, tokens_, team));
   }
-  return {arena.take_for_each(2, image), arena.take(tokens_, channels_),
-          arena.take(tokens_, channels_), arena.take(tokens_, hidden),
-          arena.take<std::byte>(1, workspace).data};
+  return {arena.take(2, image), arena.take(tokens_, channels_), arena.take(tokens_, channels_),
+          arena.take(tokens_, hidden), arena.take<std::byte>(1, workspace).data};
 }
 
 size_t Network::workspace_bytes(const Team& team) const {

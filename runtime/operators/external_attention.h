@@ -34,7 +34,7 @@ class ExternalAttention final : public Attention {
   void run_sample(Rows<const float> x, const Destination& to, size_t tokens, Arena arena,
                   const Team& team) const override;
 
-  // Up to here it costs less to divide the weights, which are in cache and need no copy.
+  // With fewer tokens it costs less to divide the weights, which are in cache and need no copy.
   [[nodiscard]] bool divides_values(size_t tokens) const { return tokens > 2 * channels(); }
 
   const Target* target_ = nullptr;

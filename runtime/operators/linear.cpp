@@ -10,12 +10,6 @@ Status Linear::init(const Target& target, const float* weights, const float* bia
   return bias_.assign(outputs, bias);
 }
 
-void Linear::run(Rows<const float> x, const Destination& to, size_t rows, const Team& team) const {
-  team.for_work(rows * weights_.size()).share(rows, weights_.tile().rows, [&](size_t, Range part) {
-    run_with(weights_.data(), x.from(part.begin), to.from(part.begin), part.size());
-  });
-}
-
 void Linear::run_with(const float* panels, Rows<const float> x, const Destination& to,
                       size_t rows) const {
   Range{0, rows}.in_steps(block_rows(), [&](Range block) {

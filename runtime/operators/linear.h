@@ -25,7 +25,9 @@ class Linear {
 
   [[nodiscard]] const PackedMatrix& weights() const { return weights_; }
 
-  void run(Rows<const float> x, const Destination& to, size_t rows, const Team& team = {}) const;
+  void run(Rows<const float> x, const Destination& to, size_t rows) const {
+    run_with(weights_.data(), x, to, rows);
+  }
 
   // With other weights of the same layout.
   void run_with(const float* panels, Rows<const float> x, const Destination& to, size_t rows) const;
