@@ -74,6 +74,13 @@ Status check_only_for_external(const Form& form, const char* name, bool is_given
   return EXTATTN_OK;
 }
 
+Status check_has_slots(const Form& form, const char* name, bool is_given) {
+  if (is_given && !form.external) {
+    return fail(EXTATTN_INVALID_ARGUMENT, "%s is not for self-attention, which has no slots", name);
+  }
+  return EXTATTN_OK;
+}
+
 Status check_grid(const Form& form, const extattn_call& call) {
   if (call.mask != nullptr) {
     return fail(EXTATTN_INVALID_ARGUMENT,
@@ -139,7 +146,7 @@ Status fail_too_large(const extattn_call& call) {
 }
 
 Status check_weights(const Form& form, const extattn_weights& weights) {
-  EXTATTN_TRY(check_only_for_external(form, "a gate", weights.gate_weight != nullptr));
+  EXTATTN_TRY(check_has_slots(form, "a gate", weights.gate_weight != nullptr));
   EXTATTN_TRY(
       check_only_for_external(form, "memories_per_sample", weights.memories_per_sample != 0));
   if (weights.gate_bias != nullptr && weights.gate_weight == nullptr) {
@@ -172,8 +179,8 @@ Status check_options(const Form& form, bool weights_per_call, const extattn_call
                     : "weights was given, but the operator was not made with weights_per_call");
   }
   EXTATTN_TRY(check_only_for_external(form, "channels_first", call.channels_first != 0));
-  EXTATTN_TRY(check_only_for_external(form, "active_slots", call.active_slots != nullptr));
-  EXTATTN_TRY(check_only_for_external(form, "used_slots", call.used_slots != nullptr));
+  EXTATTN_TRY(check_has_slots(form, "active_slots", call.active_slots != nullptr));
+  EXTATTN_TRY(check_has_slots(form, "used_slots", call.used_slots != nullptr));
   EXTATTN_TRY(check_only_for_external(form, "attention", call.attention != nullptr));
   return form.over == LowPass::grid ? check_grid(form, call) : EXTATTN_OK;
 }

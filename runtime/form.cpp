@@ -90,8 +90,13 @@ Status read(const extattn_ea_config& config, Form& form, extattn_weights& weight
   if (!std::isfinite(eps) || eps < 0) {
     return fail(EXTATTN_INVALID_ARGUMENT, "eps must be finite and at least 0, not %g", eps);
   }
-  form.external = {config.channels, out_channels,     config.slots,
-                   heads,           config.head_mode, steps_of(config.norm, eps)};
+  form.external = {config.channels,
+                   out_channels,
+                   config.slots,
+                   heads,
+                   config.head_mode,
+                   steps_of(config.norm, eps),
+                   config.scale_by_tokens != 0};
   weights.mk = config.mk;
   weights.mv = config.mv;
   weights.key_bias = config.key_bias;

@@ -36,6 +36,12 @@ struct ExternalForm {
   size_t heads;
   extattn_head_mode head_mode;
   Steps steps;
+  bool scale_by_tokens = false;
+
+  // What multiplies the attention of a sample with this many live tokens.
+  [[nodiscard]] float gain(size_t tokens) const {
+    return scale_by_tokens ? static_cast<float>(tokens) : 1.0F;
+  }
 
   [[nodiscard]] bool is_full() const { return head_mode == EXTATTN_HEADS_FULL; }
   [[nodiscard]] size_t all_slots() const { return heads * slots; }

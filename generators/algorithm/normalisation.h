@@ -13,6 +13,8 @@
 // A column step needs every token, so it is summed a chunk of tokens at a time, and the chunks'
 // sums then give its level.
 //
+// The last step can multiply the weights by a gain, at no cost for each weight.
+//
 // The steps on logits work in the logits' type of number: floats, or those of fixed_point.h.
 #pragma once
 
@@ -95,10 +97,11 @@ struct RowSoftmax {
   Func weights;
   Func log_weights;
 
-  RowSoftmax(const Func& logits, const Plane& plane, const Expr& floor, Exponential exponential)
+  RowSoftmax(const Func& logits, const Plane& plane, const Expr& floor, Exponential exponential,
+             const Expr& gain = 1.0F)
       : parts("row", logits, plane.slot, plane.token.var, floor, exponential) {
     const Expr total = total_with_floor(value(parts.peak), value(parts.total), floor, exponential);
-    inverse_total = define("inverse_row_total", parts.peak.args(), 1.0F / total);
+    inverse_total = define("inverse_row_total", parts.peak.args(), gain / total);
     level = define("row_level", parts.peak.args(), level_of(value(parts.peak), total));
     weights = define("row_weights", logits.args(), value(parts.shares) * value(inverse_total));
     log_weights = define("row_log_weights", logits.args(), value(logits) - value(level));
@@ -143,8 +146,8 @@ struct Rescale {
   Func scaled;
 
   Rescale(const Func& matrix, const Var& slot, const Func& peak, const Func& level,
-          Exponential exponential) {
-    factor(column) = exponential(peak(column) - level(column));
+          Exponential exponential, const Expr& gain = 1.0F) {
+    factor(column) = gain * exponential(peak(column) - level(column));
     scaled = define("scaled", matrix.args(), value(matrix) * factor(slot));
   }
 };
@@ -158,11 +161,11 @@ struct RescaleAndDivide {
   Func weights;
 
   RescaleAndDivide(const Func& shares, const Plane& plane, const Func& peak, const Func& level,
-                   const Expr& eps, Exponential exponential)
+                   const Expr& eps, Exponential exponential, const Expr& gain = 1.0F)
       : columns(shares, plane.slot.var, peak, level, exponential),
         sum(sum_along("row_sum", columns.scaled, plane.slot, {plane.token.var})),
         inverse_total(
-            define("inverse_row_total", sum.total.args(), 1.0F / (value(sum.total) + eps))),
+            define("inverse_row_total", sum.total.args(), gain / (value(sum.total) + eps))),
         weights(define("weights", shares.args(), value(columns.scaled) * value(inverse_total))) {}
 };
 

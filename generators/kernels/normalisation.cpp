@@ -77,13 +77,14 @@ class RowSoftmax : public OrientedKernel<RowSoftmax> {
   In<2> scores{"scores"};
   In<1> column_level{"column_level"};  // (slot), to take off first
   GeneratorInput<float> floor{"floor"};
+  GeneratorInput<float> gain{"gain"};
   Out<2> shares{"shares"};
   Out<2> weights{"weights"};
 
   void generate() {
     const Func logits =
         define("logits", {column, row}, scores(column, row) - column_level(other_axis()));
-    algorithm::RowSoftmax stages(logits, plane_of(scores), floor, kExponential);
+    algorithm::RowSoftmax stages(logits, plane_of(scores), floor, kExponential, gain);
     shares = stages.parts.shares;
     weights = stages.weights;
     lay_out(scores, shares, weights);
@@ -112,11 +113,12 @@ class Rescale : public OrientedKernel<Rescale> {
   In<2> matrix{"matrix"};
   In<1> peak{"peak"};    // (slot)
   In<1> level{"level"};  // (slot)
+  GeneratorInput<float> gain{"gain"};
   Out<1> factor{"factor"};
   Out<2> scaled{"scaled"};
 
   void generate() {
-    algorithm::Rescale stages(with_axes(matrix), other_axis(), peak, level, kExponential);
+    algorithm::Rescale stages(with_axes(matrix), other_axis(), peak, level, kExponential, gain);
     factor = stages.factor;
     scaled = stages.scaled;
     start_at_zero(matrix, peak, level, factor, scaled);
@@ -130,12 +132,13 @@ class RescaleAndDivide : public OrientedKernel<RescaleAndDivide> {
   In<1> peak{"peak"};    // (slot)
   In<1> level{"level"};  // (slot)
   GeneratorInput<float> eps{"eps"};
+  GeneratorInput<float> gain{"gain"};
   Out<1> factor{"factor"};
   Out<2> weights{"weights"};
 
   void generate() {
     algorithm::RescaleAndDivide stages(with_axes(shares), plane_of(shares), peak, level, eps,
-                                       kExponential);
+                                       kExponential, gain);
     factor = stages.columns.factor;
     weights = stages.weights;
     lay_out(shares, weights);

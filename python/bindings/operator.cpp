@@ -5,6 +5,7 @@
 #include <new>
 #include <numeric>
 
+#include "python/bindings/gil.h"
 #include "python/bindings/status.h"
 
 namespace extattn::python {
@@ -114,11 +115,6 @@ class Operator::Call {
   }
 
  private:
-  static extattn_status without_gil(const auto& work) {
-    const nb::gil_scoped_release released;
-    return work();
-  }
-
   [[nodiscard]] int64_t batch() const { return x_.ndim() > 0 ? x_.shape_ptr()[0] : 0; }
 
   // A capsule, which is what extattn.torch passes, can be taken only once.

@@ -45,6 +45,7 @@ class Config(NamedTuple):
     grid_height: int
     grid_width: int
     window: int | None
+    scale_by_tokens: bool
     weights: list[WeightSpec]
 
 
@@ -57,7 +58,7 @@ def count(name: str, value: object, least: int = 1) -> int:
     return int(value)
 
 
-def choice(name: str, value: str, choices: Sequence[str]) -> int:
+def choice(name: str, value: object, choices: Sequence[object]) -> int:
     if value not in choices:
         raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
     return choices.index(value)
@@ -73,6 +74,7 @@ class Form(NamedTuple):
     over: str = "tokens"
     grid: tuple[int, int] | None = None
     window: int | None = None
+    scale_by_tokens: bool = False
 
     @property
     def memory_rank(self) -> int:
@@ -126,6 +128,7 @@ class Form(NamedTuple):
             grid_height=height,
             grid_width=width,
             window=None if self.window is None else count("window", self.window, 0),
+            scale_by_tokens=choice("scale_by_tokens", self.scale_by_tokens, (False, True)) == 1,
             weights=[],
         )
 

@@ -86,8 +86,7 @@ ExternalAttention::Scratch ExternalAttention::take_scratch(Arena& arena, size_t 
 }
 
 size_t ExternalAttention::choose_slots(const Sample& sample) const {
-  if (sample.active_slots > 0) return sample.active_slots;
-  if (weights_.gate_weight == nullptr) return form_.slots;
+  if (!asks_the_gate(sample)) return sample.active_slots > 0 ? sample.active_slots : form_.slots;
   const auto& [x, channels_first] = sample.x;
   std::int32_t chosen = 0;
   (channels_first ? cpu_.target->tokens_in_lanes : cpu_.target->tokens_in_rows)
@@ -262,7 +261,7 @@ size_t ExternalAttention::samples_together(size_t tokens) const {
 void ExternalAttention::run_together(const Sample& samples, size_t tokens_of_each,
                                      const Scratch& scratch) const {
   Sample one = samples;
-  if (form_.steps.has_column_step) one.tokens = tokens_of_each;
+  if (form_.steps.has_column_step || form_.scale_by_tokens) one.tokens = tokens_of_each;
   Passes passes = start(one, scratch);
   passes.normalises = false;
   const Normaliser& normaliser = passes.normaliser;

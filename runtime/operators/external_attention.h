@@ -43,7 +43,11 @@ class ExternalAttention {
   [[nodiscard]] size_t samples_together(size_t tokens) const;
   void run_together(const Sample& samples, size_t tokens_of_each, const Scratch& scratch) const;
 
-  // The parts of `run`, for the hybrid block. x starts at the chunk's first token.
+  // The parts of `run`, for the hybrid block. `start` reads the sample's x only if it asks the
+  // gate. The x of `weigh` starts at the chunk's first token.
+  [[nodiscard]] bool asks_the_gate(const Sample& sample) const {
+    return sample.active_slots == 0 && weights_.gate_weight != nullptr;
+  }
   [[nodiscard]] Passes start(const Sample& sample, const Scratch& scratch) const;
   void weigh(Tokens<const float> x, const Chunk& chunk, size_t worker, const Passes& passes) const;
   void read_out(const Sample& sample, Range part, size_t worker, const Passes& passes) const;

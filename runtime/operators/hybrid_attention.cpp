@@ -28,18 +28,37 @@ HybridAttention::Scratch HybridAttention::take_scratch(Arena& arena, size_t toke
           arena.take_for_each(workers, kChunkTokens * channels_)};
 }
 
+void HybridAttention::split(const Sample& sample, Range tokens, Rows<float> low,
+                            Rows<float> high) const {
+  target_->split_frequencies(
+      view(sample.x.rows, channels_, sample.tokens), static_cast<std::int32_t>(tokens.begin),
+      static_cast<int>(over_), static_cast<std::int32_t>(grid_width_),
+      view(low, channels_, tokens.size()), view(high, channels_, tokens.size()));
+}
+
+// y has room for it, and is not written until the gate has chosen.
+Sample HybridAttention::low_passed(const Sample& sample, const Scratch& scratch,
+                                   const Team& team) const {
+  team.share(sample.tokens, kChunkTokens, [&](size_t worker, Range part) {
+    part.in_steps(kChunkTokens, [&](Range tokens) {
+      split(sample, tokens, sample.y.rows.from(tokens.begin), {scratch.high[worker], channels_});
+    });
+  });
+  Sample low = sample;
+  low.x = {sample.y.rows};
+  return low;
+}
+
 void HybridAttention::run(const Sample& sample, const Scratch& scratch, const Team& team) const {
-  const ExternalAttention::Passes passes = external_.start(sample, scratch.external);
+  const ExternalAttention::Passes passes =
+      external_.start(external_.asks_the_gate(sample) ? low_passed(sample, scratch, team) : sample,
+                      scratch.external);
   const size_t step = passes.scores.chunk_tokens();
   team.share(sample.tokens, step, [&](size_t worker, Range part) {
     const Rows<float> low{scratch.low[worker], channels_};
     const Rows<float> high{scratch.high[worker], channels_};
     passes.scores.for_each_chunk(part, worker, [&](const Chunk& chunk) {
-      target_->split_frequencies(view(sample.x.rows, channels_, sample.tokens),
-                                 static_cast<std::int32_t>(chunk.tokens.begin),
-                                 static_cast<int>(over_), static_cast<std::int32_t>(grid_width_),
-                                 view(low, channels_, chunk.tokens.size()),
-                                 view(high, channels_, chunk.tokens.size()));
+      split(sample, chunk.tokens, low, high);
       external_.weigh({low}, chunk, worker, passes);
       self_.project(high, chunk.tokens, sample.tokens, worker, scratch.self);
     });

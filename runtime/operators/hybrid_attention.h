@@ -25,6 +25,12 @@ class HybridAttention {
   void run(const Sample& sample, const Scratch& scratch, const Team& team) const;
 
  private:
+  void split(const Sample& sample, Range tokens, Rows<float> low, Rows<float> high) const;
+
+  // The sample as EA's gate must see it.
+  [[nodiscard]] Sample low_passed(const Sample& sample, const Scratch& scratch,
+                                  const Team& team) const;
+
   const Target* target_;
   size_t channels_;
   LowPass over_;

@@ -102,22 +102,23 @@ void Normaliser::finish(const Chunk& chunk, size_t head, size_t worker) const {
   auto matrix = view_of(scores(chunk, head), chunk);
   auto levels = for_head(scratch_.levels[worker], head);
   const Steps& steps = form_->steps;
+  const float gain = form_->gain(tokens_);
   if (steps.ends_with_rows && steps.row_eps == 0) {
-    kernels_->row_softmax(matrix, levels, steps.row_floor, matrix, matrix);
+    kernels_->row_softmax(matrix, levels, steps.row_floor, gain, matrix, matrix);
     return;
   }
   float* const peaks = scales_chunks_alike() ? zeros(worker) : scratch_.peaks[chunk.index];
   auto factors = for_head(scratch_.factors[worker], 0);
   if (steps.ends_with_rows) {
-    kernels_->rescale_and_divide(matrix, for_head(peaks, head), levels, steps.row_eps, factors,
-                                 matrix);
+    kernels_->rescale_and_divide(matrix, for_head(peaks, head), levels, steps.row_eps, gain,
+                                 factors, matrix);
   } else {
-    kernels_->rescale(matrix, for_head(peaks, head), levels, factors, matrix);
+    kernels_->rescale(matrix, for_head(peaks, head), levels, gain, factors, matrix);
   }
 }
 
 float Normaliser::mean_weight() const {
-  return 1 / static_cast<float>(form_->steps.ends_with_rows ? slots_ : tokens_);
+  return form_->gain(tokens_) / static_cast<float>(form_->steps.ends_with_rows ? slots_ : tokens_);
 }
 
 bool Normaliser::scales_chunks_alike() const {
@@ -129,7 +130,7 @@ void Normaliser::scale_instead(Rows<const float> matrix, Rows<float> scaled, siz
   const size_t slots = form_->all_slots();
   target_->tokens_in_lanes.rescale(
       view(matrix, width, slots), view(zeros(worker), slots), view(scratch_.levels[worker], slots),
-      view(scratch_.factors[worker], slots), view(scaled, width, slots));
+      form_->gain(tokens_), view(scratch_.factors[worker], slots), view(scaled, width, slots));
 }
 
 void Normaliser::copy_out(const Chunk& chunk, size_t head, Rows<float> attention) const {

@@ -73,8 +73,6 @@ TEST(Create, NamesAWrongOption) {
   expect_failure(with(hybrid, &Hybrid::over, EXTATTN_OVER_GRID), "height must be at least 1");
   expect_failure(with(hybrid, &Hybrid::grid_width, size_t{2}), "the low-pass is not over a grid");
   Ea other = kEa;
-  other.gate_weight = kAny;
-  expect_failure(with(hybrid, &Hybrid::ea, other), "a gate is for External Attention alone");
   other.out_channels = 2;
   expect_failure(with(hybrid, &Hybrid::ea, other), "to equal channels (4), not 2");
 }
@@ -185,6 +183,10 @@ TEST_F(Calls, ABadOptionIsNamedAndLeavesTheOutputAlone) {
   expect_failure(on_grid.run(call, grown), "a grid takes no mask");
   call.channels_first = 1;
   expect_failure(Operator(kSa).run(call, grown), "channels_first is for External Attention alone");
+  const std::array<std::int64_t, 2> slots{1, 1};
+  call = good;
+  call.active_slots = slots.data();
+  expect_failure(Operator(kSa).run(call, grown), "active_slots is not for self-attention");
   EXPECT_THAT(y, Each(kUntouched));
 }
 

@@ -27,15 +27,7 @@ class Forms : public AttentionTest {
       test.y_channels_first = coin();
     }
     if (coin()) draw_mask(test);
-    if (between(0, 3) == 0) {
-      for (size_t sample = 0; sample < test.shape.batch; ++sample) {
-        test.active_slots.push_back(static_cast<std::int64_t>(between(1, slots)));
-      }
-    }
-    if (between(0, 3) == 0) {
-      test.gate_weight = normal(test.shape.channels);
-      test.gate_bias = normal(between(0, 1));
-    }
+    draw_slot_limits(test);
     test.wants_attention = coin();
     return test;
   }

@@ -100,7 +100,7 @@ std::ostream& operator<<(std::ostream& stream, const AttentionCase& test) {
                 << !test.mask.empty() << ", active " << !test.active_slots.empty() << ", gated "
                 << !test.gate_weight.empty() << ", weights " << static_cast<int>(test.weights)
                 << ", layouts " << static_cast<int>(test.layout) << test.y_channels_first
-                << ", precision " << test.precision;
+                << ", precision " << test.precision << ", scaled " << memory.scale_by_tokens;
 }
 
 Operator AttentionCase::create(extattn_options options, Edge edge) const {
@@ -109,10 +109,13 @@ Operator AttentionCase::create(extattn_options options, Edge edge) const {
   options.weights_per_call = weights != Weights::fixed ? 1 : 0;
   const extattn_weights given =
       weights == Weights::fixed ? copies.weights_of(*this) : extattn_weights{};
-  const extattn_ea_config ea{shape.channels, shape.slots,    given.mk,         given.mv,
-                             memory.norm,    memory.heads,   memory.head_mode, out_channels,
-                             &memory.eps,    given.key_bias, given.value_bias, given.gate_weight,
-                             given.gate_bias};
+  const extattn_ea_config ea{shape.channels,   shape.slots,
+                             given.mk,         given.mv,
+                             memory.norm,      memory.heads,
+                             memory.head_mode, out_channels,
+                             &memory.eps,      given.key_bias,
+                             given.value_bias, given.gate_weight,
+                             given.gate_bias,  memory.scale_by_tokens ? 1 : 0};
   const extattn_sa_config sa{shape.channels,
                              shape.heads,
                              given.qkv,
@@ -137,7 +140,8 @@ Results AttentionCase::run(const Operator& op, Edge edge) const {
       weights != Weights::fixed ? copy.weights_of(*this) : extattn_weights{};
   const Guarded<float> output(rows * out_channels, edge);
   const Guarded<float> attention(wants_attention ? rows * memory.heads * shape.slots : 0, edge);
-  const Guarded<std::int64_t> used_slots(wants_attention ? shape.batch : 0, edge);
+  const bool wants_slots = wants_attention || (shape.heads > 0 && !gate_weight.empty());
+  const Guarded<std::int64_t> used_slots(wants_slots ? shape.batch : 0, edge);
   extattn_call call{.batch = shape.batch,
                     .tokens = shape.tokens,
                     .x = copy(of_x.spread(x)) + of_x.origin,
@@ -147,7 +151,7 @@ Results AttentionCase::run(const Operator& op, Edge edge) const {
                     .mask = copy(mask),
                     .weights = weights != Weights::fixed ? &given : nullptr,
                     .active_slots = copy(active_slots),
-                    .used_slots = wants_attention ? used_slots.data() : nullptr,
+                    .used_slots = wants_slots ? used_slots.data() : nullptr,
                     .attention = wants_attention ? attention.data() : nullptr};
   EXPECT_EQ(extattn_workspace_size(op.get(), &call, &call.workspace_bytes), EXTATTN_OK);
   const Guarded<std::byte> workspace(call.workspace_bytes, edge);
@@ -173,19 +177,25 @@ Memory AttentionCase::memory_of(size_t sample) const {
         std::span(all).subspan(all.size() / shape.batch * sample, all.size() / shape.batch);
     return Floats(part.begin(), part.end());
   };
-  return {memory.slots,   memory.heads,   memory.head_mode, memory.norm,      memory.eps,
-          own(memory.mk), own(memory.mv), memory.key_bias,  memory.value_bias};
+  return {memory.slots,      memory.heads,          memory.head_mode, memory.norm,
+          memory.eps,        own(memory.mk),        own(memory.mv),   memory.key_bias,
+          memory.value_bias, memory.scale_by_tokens};
+}
+
+Matrix AttentionCase::input_of_external(size_t sample) const {
+  const Matrix tokens = sample_of(x, sample);
+  return shape.heads > 0 ? low_pass(tokens, over, grid_width) : tokens;
 }
 
 size_t AttentionCase::expected_slots(size_t sample) const {
   if (!active_slots.empty()) return static_cast<size_t>(active_slots[sample]);
   if (gate_weight.empty()) return shape.slots;
-  return gated_slots(sample_of(x, sample), gate_weight, gate_bias.empty() ? 0 : gate_bias[0],
+  return gated_slots(input_of_external(sample), gate_weight, gate_bias.empty() ? 0 : gate_bias[0],
                      shape.slots);
 }
 
 Matrix AttentionCase::expected_attention(size_t sample) const {
-  return attention_weights(sample_of(x, sample), memory_of(sample), expected_slots(sample));
+  return attention_weights(input_of_external(sample), memory_of(sample), expected_slots(sample));
 }
 
 Matrix AttentionCase::expected(size_t sample) const {
@@ -196,9 +206,8 @@ Matrix AttentionCase::expected(size_t sample) const {
   };
   const Matrix tokens = sample_of(x, sample);
   if (shape.slots == 0) return self_attention(tokens);
-  const Matrix low = low_pass(tokens, over, grid_width);
-  return add(read_out(attention_weights(low, memory, shape.slots), memory),
-             self_attention(add(tokens, low, -1)));
+  return add(read_out(expected_attention(sample), memory),
+             self_attention(add(tokens, input_of_external(sample), -1)));
 }
 
 AttentionCase AttentionTest::random_case(const AttentionShape& shape) {
@@ -225,9 +234,10 @@ void AttentionTest::draw_memory(AttentionCase& test, bool with_biases) {
   memory.mk = normal(pairs * keys * inputs, inputs);
   memory.mv = normal(pairs * values * (is_full ? keys : memory.slots));
   // As training does. Otherwise a fault would be too small to see beside a bias or self-attention.
-  if (memory.norm != EXTATTN_SOFTMAX_L1 && memory.norm != EXTATTN_SLOT_SOFTMAX) {
-    for (float& value : memory.mv) value *= static_cast<float>(test.shape.tokens);
-  }
+  const auto tokens = static_cast<float>(test.shape.tokens);
+  const bool shrinks = memory.norm != EXTATTN_SOFTMAX_L1 && memory.norm != EXTATTN_SLOT_SOFTMAX;
+  for (float& value : memory.mv)
+    value *= (shrinks ? tokens : 1) / (memory.scale_by_tokens ? tokens : 1);
   memory.key_bias = normal(with_biases ? keys : 0);
   memory.value_bias = normal(with_biases ? values : 0);
 }
@@ -253,6 +263,19 @@ void AttentionTest::draw_heads_and_norm(AttentionCase& test, size_t heads) {
   test.memory.head_mode = static_cast<extattn_head_mode>(between(0, 2));
   test.memory.norm = kNorms[between(0, kNorms.size() - 1)];
   test.memory.eps = std::array{1e-9, 0.0, 0.05}[between(0, 2)];
+  test.memory.scale_by_tokens = between(0, 2) == 0;
+}
+
+void AttentionTest::draw_slot_limits(AttentionCase& test) {
+  if (between(0, 3) == 0) {
+    for (size_t sample = 0; sample < test.shape.batch; ++sample) {
+      test.active_slots.push_back(static_cast<std::int64_t>(between(1, test.shape.slots)));
+    }
+  }
+  if (between(0, 3) == 0) {
+    test.gate_weight = normal(test.shape.channels);
+    test.gate_bias = normal(between(0, 1));
+  }
 }
 
 AttentionCase AttentionTest::random_hybrid(size_t slots, size_t least_depth) {
@@ -269,6 +292,7 @@ AttentionCase AttentionTest::random_hybrid(size_t slots, size_t least_depth) {
   if (slots > 0 && coin()) {
     draw_heads_and_norm(test, heads);
     draw_memory(test, coin());
+    draw_slot_limits(test);
   }
   if (coin()) test.layout = static_cast<Layout>(between(0, 4));
   if (width == 0 && coin()) draw_mask(test);
@@ -293,8 +317,9 @@ void AttentionTest::expect_matches_reference(const AttentionCase& test,
   const Results got = run_against(Edge::start);
   for (size_t sample = 0; sample < test.shape.batch; ++sample) {
     EXPECT_LE(error(test.sample_of(got.y, sample), test.expected(sample)), *tolerance);
-    if (!test.wants_attention) continue;
+    if (got.used_slots.empty()) continue;
     EXPECT_EQ(got.used_slots[sample], test.expected_slots(sample));
+    if (!test.wants_attention) continue;
     EXPECT_LE(error(test.sample_of(got.attention, sample), test.expected_attention(sample)),
               *tolerance);
   }

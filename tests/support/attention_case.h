@@ -75,6 +75,7 @@ struct AttentionCase {
 
  private:
   [[nodiscard]] Memory memory_of(size_t sample) const;
+  [[nodiscard]] Matrix input_of_external(size_t sample) const;
 };
 
 std::ostream& operator<<(std::ostream& stream, const AttentionCase& test);
@@ -92,6 +93,9 @@ class AttentionTest : public OnEachTarget {
   size_t up_to(size_t most) { return ((size_near_a_tile() - 1) % most) + 1; }
 
   void draw_heads_and_norm(AttentionCase& test, size_t heads);
+
+  // Sometimes active_slots, and sometimes a gate.
+  void draw_slot_limits(AttentionCase& test);
 
   AttentionCase random_hybrid(size_t slots, size_t least_depth = 1);
 

@@ -135,6 +135,9 @@ Matrix attention_weights(const Matrix& x, const Memory& memory, size_t active_sl
                                  part_of(memory.key_bias, slot, active_slots));
     put_columns(normalise(scores, memory.norm, memory.eps), head * memory.slots, weights);
   }
+  if (memory.scale_by_tokens) {
+    for (double& weight : weights.values) weight *= static_cast<double>(x.rows);
+  }
   return weights;
 }
 

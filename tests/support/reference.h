@@ -47,6 +47,7 @@ struct Memory {
   extattn_norm norm = EXTATTN_L2_SOFTMAX;
   double eps = 1e-9;
   Floats mk, mv, key_bias, value_bias;
+  bool scale_by_tokens = false;
 };
 
 // Each token's row holds its heads' weights side by side.

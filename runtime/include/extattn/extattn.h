@@ -99,6 +99,7 @@ typedef struct extattn_ea_config {
   /* A sample's slots: max(1, floor(S * sigmoid(its mean token . gate_weight + gate_bias))). */
   const float* gate_weight; /* [D] */
   const float* gate_bias;   /* [1] */
+  int scale_by_tokens;      /* nonzero: the attention is multiplied by the number of live tokens */
 } extattn_ea_config;
 
 /* Multi-head self-attention. */
@@ -119,7 +120,7 @@ typedef enum extattn_low_pass {
   EXTATTN_OVER_GRID = 2      /* 3 x 3 tokens, which lie on a grid line by line */
 } extattn_low_pass;
 
-/* y = EA(low) + SA(x - low), where low is the low-pass of x. The EA has no gate, and Dout = D. */
+/* y = EA(low) + SA(x - low), where low is the low-pass of x. A gate reads low, and Dout = D. */
 typedef struct extattn_hybrid_config {
   extattn_ea_config ea;
   extattn_sa_config sa;
@@ -179,7 +180,7 @@ typedef struct extattn_call {
   const ptrdiff_t* x_strides; /* the floats between x's samples, its tokens and its channels */
   const uint8_t* mask;        /* [B, N]. A token with 0 takes no part, and its output is zero */
   const extattn_weights* weights;
-  /* These three are for EA alone. */
+  /* These two are for EA and the hybrid block, and attention for EA alone. */
   const int64_t* active_slots; /* [B], from 1 to S: a sample's first slots. It overrules a gate */
   int64_t* used_slots;         /* out, [B]: the slots that each sample used */
   float* attention;            /* out, [B, N, H, S]: zero for masked tokens and unused slots */
