@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from .._form import Form
+from .memory import uncentre
 from .modules import DynamicEA, ExternalAttention
 
 
@@ -77,7 +78,7 @@ class Memories(NamedTuple):
             kind = ExternalAttention if gate is None else DynamicEA
             module = kind(config.channels, config.slots, **options)
 
-        weights = {"mk": mk, "mv": mv}
+        weights = {"mk": mk, "mv": uncentre(mv) if form.scale_by_tokens else mv}
         # A softmax over the tokens cancels a slot's bias, if it comes first.
         if key_bias.any() and form.norm not in ("softmax", "softmax_l1"):
             weights["key_bias"] = key_bias
@@ -91,4 +92,5 @@ class Memories(NamedTuple):
             if weights[name].shape != shape:
                 raise ValueError(f"{name} must be {list(shape)}, not {list(weights[name].shape)}")
             setattr(module, name, _parameter(weights[name]))
+        module.plain = not form.scale_by_tokens
         return module

@@ -1,169 +1,165 @@
-"""Every form in PyTorch's own operations, for autograd. Tokens come first throughout."""
+"""Every form in PyTorch's own operations, for whatever the kernels do not serve.
 
-import math
-from typing import NamedTuple
+Both ONNX exporters must follow them with any B and N, so no branch depends on those.
+"""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from .._form import Form
+from . import modes
+from .call import Call, Weights, check
+from .normalisation import Axes, along, normalise
+from .self_attention import self_attention
 
-TOKENS, SLOTS = 1, 3  # axes of the [B, N, H, S] scores
-
-
-class Weights(NamedTuple):
-    """In the order of extattn_weights."""
-
-    mk: Tensor
-    mv: Tensor
-    key_bias: Tensor | None = None
-    value_bias: Tensor | None = None
-    gate_weight: Tensor | None = None
-    gate_bias: Tensor | None = None
-    qkv: Tensor | None = None
-    out: Tensor | None = None
-    qkv_bias: Tensor | None = None
-    out_bias: Tensor | None = None
+_BY_TOKEN, _BY_HEAD, _CHANNELS_FIRST = Axes(1, 2, 3), Axes(2, 1, 3), Axes(3, 1, 2)
 
 
-def zero_padding(x: Tensor, mask: Tensor | None) -> Tensor:
+def zero_padding(x: Tensor, mask: Tensor | None, channels_first: bool = False) -> Tensor:
     """Selects rather than multiplies, since padding may hold NaN."""
-    return x if mask is None else torch.where(mask[..., None], x, 0)
+    return x if mask is None else torch.where(mask.unsqueeze(1 if channels_first else 2), x, 0)
 
 
-def _normalise(form: Form, scores: Tensor, keep: Tensor | None) -> Tensor:
-    def fill(values: Tensor, filler: float) -> Tensor:
-        return values if keep is None else torch.where(keep, values, filler)
-
-    # Finite, so that a sample with no live token gives no NaN, forwards or backwards.
-    absent = torch.finfo(scores.dtype).min / 4
-    if form.norm == "l2_softmax":
-        scores = functional.normalize(fill(scores, 0), dim=SLOTS)
-    first, second = (SLOTS, TOKENS) if form.norm.startswith("slot") else (TOKENS, SLOTS)
-    if not form.norm.endswith("_l1"):
-        return fill(fill(scores, absent).softmax(first), 0)
-
-    # p / (eps + sum p) from log p, which stays exact where every p underflows.
-    log_p = fill(fill(scores, absent).log_softmax(first), absent)
-    attention = log_p.softmax(second)
-    if form.eps > 0:
-        attention = attention * (log_p.logsumexp(second, True) - math.log(form.eps)).sigmoid()
-    return fill(attention, 0)
+def _regroup(values: Tensor, axes: Axes, groups: int, width: int) -> Tensor:
+    """The same channels or slots of each token, as `groups` of `width`."""
+    shape = [values.shape[0]] * 4
+    shape[axes.tokens], shape[axes.heads] = values.shape[axes.tokens], groups
+    shape[axes.slots] = width
+    return values.reshape(shape)
 
 
-def _linear(form: Form, x: Tensor, memory: Tensor, bias: Tensor | None) -> Tensor:
-    """[B, N, H, in] to [B, N, H, out], by a memory that heads or samples may share."""
-    if memory.ndim == 2:
+def _project(form: Form, axes: Axes, x: Tensor, memory: Tensor, bias: Tensor | None) -> Tensor:
+    """Maps each group of a token, by a memory that heads or samples may share."""
+    memory, bias = memory.to(x.dtype), None if bias is None else bias.to(x.dtype)
+    if memory.ndim == 2 and axes != _CHANNELS_FIRST:
         return functional.linear(x, memory, bias)
-    axes = ("b" if memory.ndim > form.memory_rank else "") + "h" * (form.head_mode == "split")
-    product = torch.einsum(f"bnhi,{axes}oi->bnho", x, memory)
-    return product if bias is None else product + bias
+    if form.head_mode != "split":
+        memory = memory.unsqueeze(-3)
+    product = memory @ x if axes == _CHANNELS_FIRST else x @ memory.transpose(-1, -2)
+    if bias is None:
+        return product
+    return product + bias.unsqueeze(-1 if axes == _CHANNELS_FIRST else -2).to(product.dtype)
 
 
-def _gate(x: Tensor, weight: Tensor, bias: Tensor | None, mask: Tensor | None) -> Tensor:
-    """The share of the slots that each sample asks for."""
-    wide = torch.promote_types(x.dtype, torch.float32)
-    live = max(1, x.shape[1]) if mask is None else mask.sum(1, keepdim=True).clamp(min=1)
-    logit = (x.sum(1, dtype=wide) / live * weight).sum(1)
-    return (logit if bias is None else logit + bias).sigmoid()
+def _gate(x: Tensor, weights: Weights, mask: Tensor | None, channels_first: bool) -> Tensor:
+    """The share of the slots that each sample asks for. Padding must be zero."""
+    assert weights.gate_weight is not None
+    x, tokens = x.to(torch.promote_types(x.dtype, torch.float32)), 2 if channels_first else 1
+    if mask is None:
+        mean = x.sum(tokens) / modes.at_least(x.shape[tokens], 1)
+    else:
+        mean = x.sum(tokens) / mask.to(x.dtype).sum(1, keepdim=True).clamp(min=1)
+    logit = (mean * weights.gate_weight.to(x.dtype)).sum(1)
+    return (logit if weights.gate_bias is None else logit + weights.gate_bias).sigmoid()
 
 
-def external_attention(
-    form: Form,
-    weights: Weights,
-    x: Tensor,
-    mask: Tensor | None = None,
-    active_slots: Tensor | None = None,
-) -> tuple[Tensor, Tensor, Tensor | None]:
-    """y, the attention, and the slots used if they were limited."""
-    x = zero_padding(x, mask)
-    groups = 1 if form.head_mode == "full" else form.heads
-    scores = _linear(form, torch.unflatten(x, 2, (groups, -1)), weights.mk, weights.key_bias)
-    scores = torch.unflatten(scores.flatten(2), 2, (form.heads, -1))
+def _read_values(
+    form: Form, axes: Axes, attention: Tensor, weights: Weights, dtype: torch.dtype
+) -> Tensor:
+    bias = weights.value_bias
+    if form.scale_by_tokens and dtype != attention.dtype and weights.mv.ndim == form.memory_rank:
+        # The weights are near 1, and a 16-bit float would lose how they differ.
+        attention, constant = attention - 1, weights.mv.sum(-1, dtype=attention.dtype)
+        bias = constant if bias is None else constant + bias
+    return _project(form, axes, attention.to(dtype), weights.mv, bias)
+
+
+def external_attention(form: Form, call: Call) -> list[Tensor]:
+    x, mask, active_slots = call.x, call.mask, call.active_slots
+    weights, for_onnx = Weights(*call.weights), modes.is_for_onnx()
+    has_gate = active_slots is None and weights.gate_weight is not None
+    if has_gate or not for_onnx:  # or NaN in the padding would reach the gate and the gradients
+        x = zero_padding(x, mask, call.channels_first)
+    heads, groups = form.heads, 1 if form.head_mode == "full" else form.heads
+    channels, slots, out_channels = form.sizes(weights.mk.shape, weights.mv.shape)
+    batch, tokens = x.shape[0], x.shape[2 if call.channels_first else 1]
+
+    if call.channels_first:
+        axes, grouped = _CHANNELS_FIRST, x.reshape(batch, groups, channels // groups, tokens)
+    else:
+        axes, grouped = _BY_TOKEN, x.reshape(batch, tokens, groups, channels // groups)
+        if groups > 1 and weights.mk.ndim > 2:
+            axes, grouped = _BY_HEAD, grouped.transpose(1, 2)
+    narrow = _regroup(
+        _project(form, axes, grouped, weights.mk, weights.key_bias), axes, heads, slots
+    )
     # The weights of l2_softmax differ by too little for a 16-bit float.
-    wide = scores.to(torch.promote_types(scores.dtype, torch.float32))
+    scores = narrow.to(torch.promote_types(narrow.dtype, torch.float32))
 
-    slots, wanted = scores.shape[SLOTS], None
-    if active_slots is None and weights.gate_weight is not None:
-        wanted = _gate(x, weights.gate_weight, weights.gate_bias, mask) * slots
+    wanted = used = None
+    if has_gate:
+        wanted = _gate(x, weights, mask, call.channels_first) * slots
         active_slots = wanted.detach().nan_to_num(1).long().clamp(min=1)
-    keep = live = None if mask is None else mask[:, :, None, None]
-    ranks = torch.arange(1, slots + 1, device=x.device)
     if active_slots is not None:
-        used = ranks <= active_slots[:, None, None, None]
-        keep = used if live is None else used & live
-    attention = _normalise(form, wide, keep)
+        ranks = torch.arange(1, slots + 1, device=x.device)
+        used = ranks <= active_slots.unsqueeze(1)
+    attention = normalise(form, scores, axes, mask, used)
 
-    if wanted is not None and wanted.requires_grad:
+    if wanted is not None and (wanted.requires_grad or modes.is_transformed()) and not for_onnx:
         # Straight through: this adds zero, and has the gradient of fading in each slot near the
         # cut, with the weights that it would have if all were used.
-        fade = (wanted[:, None, None, None] - ranks).sigmoid()
-        attention = attention + (fade - fade.detach()) * _normalise(form, wide.detach(), live)
+        fade = along(axes.slots, (wanted.unsqueeze(1) - ranks).sigmoid())
+        unlimited = normalise(form, scores.detach(), axes, mask, None)
+        attention = attention + (fade - fade.detach()) * unlimited
 
-    grouped = torch.unflatten(attention.to(scores.dtype).flatten(2), 2, (groups, -1))
-    y = _linear(form, grouped, weights.mv, weights.value_bias).flatten(2)
-    return zero_padding(y, mask), attention, active_slots
-
-
-def _mean_of_three(x: Tensor, axis: int) -> Tensor:
-    padded = functional.pad(x, (0, 0) * (x.ndim - 1 - axis) + (1, 1))
-    return (padded.narrow(axis, 0, x.shape[axis]) + x + padded.narrow(axis, 2, x.shape[axis])) / 3
-
-
-def low_pass(form: Form, x: Tensor) -> Tensor:
-    if form.grid is None:
-        return _mean_of_three(x, 1 if form.over == "tokens" else 2)
-    return _mean_of_three(_mean_of_three(torch.unflatten(x, 1, form.grid), 1), 2).flatten(1, 2)
-
-
-def _attend_globally(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
-    # A sample with no live token sees all of its padding, which keeps the softmax finite.
-    seen = None if mask is None else (mask | ~mask.any(1, keepdim=True))[:, None, None]
-    return functional.scaled_dot_product_attention(q, k, v, seen)
-
-
-def _attend_locally(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, window: int) -> Tensor:
-    """Blocks of queries against the keys in their reach, so that the cost is linear in N."""
-    tokens, block = q.shape[2], max(window, 16)
-    spare, reach = -tokens % block, block + 2 * window
-
-    def near(keys: Tensor) -> Tensor:
-        return functional.pad(keys, (0, 0, window, window + spare)).unfold(2, reach, block).mT
-
-    live = torch.ones_like(q[:, 0, :, 0], dtype=torch.bool) if mask is None else mask
-    steps = torch.arange(reach, device=q.device)
-    distance = (steps - window - steps[:block, None]).abs()
-    # Padding sees itself, which keeps its softmax finite.
-    seen = near(live[:, None, :, None]).mT & (distance <= window) | (distance == 0)
-    queries = torch.unflatten(functional.pad(q, (0, 0, 0, spare)), 2, (-1, block))
-    mixed = functional.scaled_dot_product_attention(queries, near(k), near(v), seen)
-    return mixed.flatten(2, 3)[:, :, :tokens]
-
-
-def self_attention(form: Form, weights: Weights, x: Tensor, mask: Tensor | None = None) -> Tensor:
-    assert form.sa_heads is not None
-    assert weights.qkv is not None
-    assert weights.out is not None
-    projected = functional.linear(x, weights.qkv, weights.qkv_bias)
-    q, k, v = torch.unflatten(projected, 2, (3, form.sa_heads, -1)).permute(2, 0, 3, 1, 4)
-    if form.window is None or form.window >= x.shape[1] - 1:
-        mixed = _attend_globally(q, k, v, mask)
+    y = _regroup(attention, axes, groups, heads * slots // groups)
+    y = _read_values(form, axes, y, weights, narrow.dtype)
+    if call.channels_first:
+        y = y.reshape(batch, out_channels, tokens)
     else:
-        mixed = _attend_locally(q, k, v, mask, form.window)
-    return functional.linear(mixed.transpose(1, 2).flatten(2), weights.out, weights.out_bias)
+        y = (y if axes == _BY_TOKEN else y.transpose(1, 2)).reshape(batch, tokens, out_channels)
+    if weights.value_bias is not None or narrow.dtype != scores.dtype or not for_onnx:
+        y = zero_padding(y, mask, call.channels_first)
+
+    outputs = [y]
+    if call.return_attention:
+        outputs.append(attention.permute(0, *axes))
+    if call.return_used_slots:
+        every_slot = torch.zeros(batch, dtype=torch.int64, device=x.device) + slots
+        outputs.append(every_slot if active_slots is None else active_slots.clone())
+    return outputs
 
 
-def hybrid_attention(form: Form, weights: Weights, x: Tensor, mask: Tensor | None = None) -> Tensor:
-    def attend(x: Tensor, mask: Tensor | None) -> Tensor:
-        low = low_pass(form, x)
-        slow = external_attention(form, weights, low, mask)[0]
-        return zero_padding(slow + self_attention(form, weights, x - low, mask), mask)
+def _sum_of_three(x: Tensor, axis: int) -> Tensor:
+    padded = functional.pad(x, (0, 0) * (x.ndim - 1 - axis) + (1, 1))
+    others = (slice(None),) * axis
+    return padded[(*others, slice(-2))] + x + padded[(*others, slice(2, None))]
 
+
+def _low_pass(form: Form, x: Tensor) -> Tensor:
+    if form.grid is None:
+        return _sum_of_three(x, 1 if form.over == "tokens" else 2) / 3
+    image = x.reshape(x.shape[0], *form.grid, x.shape[2])
+    return _sum_of_three(_sum_of_three(image, 1), 2).reshape(x.shape) / 9
+
+
+def _both_branches(form: Form, call: Call) -> list[Tensor]:
+    low = _low_pass(form, call.x)
+    slow, *others = external_attention(form, Call(low, *call[1:]))
+    assert form.sa_heads is not None
+    fast = self_attention(call.x - low, call.weights[6:], form.sa_heads, form.window, call.mask)
+    return [zero_padding(slow + fast, call.mask), *others]
+
+
+def hybrid_attention(form: Form, call: Call) -> list[Tensor]:
+    x, weights, mask = call[:3]
     if mask is None:
-        return attend(x, None)
+        return _both_branches(form, call)
     # Live tokens move to the front, so that they are each other's neighbours.
-    live, order = mask.sort(dim=1, descending=True, stable=True)
-    order = order[..., None].expand_as(x)
-    y = attend(zero_padding(x, mask).gather(1, order), live)
-    return torch.zeros_like(y).scatter(1, order, y)
+    steps = torch.arange(x.shape[1], device=x.device).expand_as(mask)
+    seen, count = mask.long().cumsum(1), mask.long().sum(1, keepdim=True)
+    places = torch.where(mask, seen - 1, count + steps - seen)
+    order = torch.zeros_like(places).scatter(1, places, steps)
+    samples = torch.arange(x.shape[0], device=x.device).unsqueeze(1)
+    packed = zero_padding(x, mask)[samples, order]
+    outputs = _both_branches(form, Call(packed, weights, steps < count, *call[3:]))
+    return [output[samples, places] if output.ndim > 1 else output for output in outputs]
+
+
+def run(form: Form, call: Call) -> list[Tensor]:
+    """y, then the attention and the slots used if the call asks for them."""
+    if not modes.is_traced():
+        check(form, call)
+    attend = external_attention if form.sa_heads is None else hybrid_attention
+    return [output.contiguous() for output in attend(form, call)]

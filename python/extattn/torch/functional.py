@@ -1,77 +1,71 @@
-"""Sends a call to the kernels or, when it needs gradients, to the formulas."""
+"""Brings any tensor to the shape of a Call, and sends that to the kernels or the formulas."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from .._form import Form
-from . import formulas, kernels
-from .formulas import Weights
-from .kernels import Call
+from . import formulas, kernels, modes
+from .call import Call, Weights, check, check_x
 
 Counts = Tensor | Sequence[int] | int | None
 
 
-def _check(form: Form, call: Call) -> None:
-    """The kernels' checks, for a call that will not reach them."""
-
-    def shape(tensor: Tensor | None) -> torch.Size | None:
-        return None if tensor is None else tensor.shape
-
-    mk, mv = call.weights[:2]
-    operator, sizes = kernels.operator_for(form, mk.shape, mv.shape, 1, None)
-    shapes, counts = [shape(w) for w in call.weights], call.active_slots
-    operator._check(shapes, call.x.shape, shape(call.mask), shape(counts), call.channels_first)
-    # Reading them from a GPU would make the host wait.
-    if counts is not None and counts.is_cpu and ((counts < 1) | (counts > sizes.slots)).any():
-        raise ValueError(f"active_slots must be from 1 to {sizes.slots}, not {counts.tolist()}")
-
-
-def _by_formula(form: Form, call: Call) -> list[Tensor]:
-    if not torch.compiler.is_compiling():
-        _check(form, call)
-    weights, x = Weights(*call.weights), call.x.mT if call.channels_first else call.x
-    if form.sa_heads is not None:
-        return [formulas.hybrid_attention(form, weights, x, call.mask)]
-    y, attention, used = formulas.external_attention(form, weights, x, call.mask, call.active_slots)
-    outputs = [y.mT.contiguous() if call.channels_first else y]
-    if call.return_attention:
-        outputs.append(attention)
-    if call.return_used_slots:
-        outputs.append(_slot_counts(attention.shape[formulas.SLOTS], x) if used is None else used)
-    return outputs
-
-
-def _needs_formulas(x: Tensor, weights: Sequence[Tensor | None]) -> bool:
-    if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in (x, *weights)):
-        return True
-    # The kernels would round f64, and know neither other devices nor vmap and its kin.
-    return (
-        x.dtype is torch.float64
-        or not (x.is_cpu or x.is_cuda)
-        or torch._C._are_functorch_transforms_active()
-    )
+def _output_type(x: Tensor) -> torch.dtype:
+    """That of a linear layer."""
+    if torch._C._is_any_autocast_enabled() and x.dtype is not torch.float64:
+        device = x.device.type
+        if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
+            return torch.get_autocast_dtype(device)
+    return x.dtype
 
 
 def _run(form: Form, call: Call) -> list[Tensor]:
-    x = call.x
-    if _needs_formulas(x, call.weights):
-        return _by_formula(form, call)
-    if x.dtype is torch.float32:
-        return kernels.run(form, call)
-    y, *others = kernels.run(form, Call(x.float(), *call[1:]))
-    return [y.to(x.dtype), *others]
+    x, dtype = call.x, _output_type(call.x)
+    if kernels.can_serve(call):
+        outputs = kernels.run(
+            form, call if x.dtype is torch.float32 else Call(x.float(), *call[1:])
+        )
+    else:
+        outputs = formulas.run(form, call)
+    return outputs if outputs[0].dtype is dtype else [outputs[0].to(dtype), *outputs[1:]]
+
+
+def _dense(tensor: Any) -> Any:
+    return tensor if tensor is None or tensor.layout is torch.strided else tensor.to_dense()
+
+
+def _attend_nested(form: Form, weights: Sequence[Any], x: Tensor, *options: Any) -> Any:
+    """Pads the samples. y is nested as x is, and the attention stays padded."""
+    samples = x.unbind()
+    lengths = [len(sample) for sample in samples]
+    padded = pad_sequence(list(samples), batch_first=True)
+    mask = torch.arange(max(lengths)) < torch.tensor(lengths).unsqueeze(1)
+    mask = mask.to(x.device)
+    outputs = attend(form, weights, padded, mask, *options)
+    y, *others = outputs if isinstance(outputs, tuple) else (outputs,)
+    if x.layout is torch.jagged and x.is_contiguous():
+        # Only tensors with the same offsets can be added.
+        y = torch.nested.nested_tensor_from_jagged(y[mask], x.offsets())  # type: ignore[attr-defined]
+    else:
+        y = torch.nested.as_nested_tensor(list(y[mask].split(lengths)), layout=x.layout)
+    return (y, *others) if others else y
 
 
 def _slot_counts(counts: Tensor | Sequence[int] | int, x: Tensor) -> Tensor:
     if isinstance(counts, int | torch.SymInt):
         return x.new_full(x.shape[:1], counts, dtype=torch.int64)
-    counts = torch.as_tensor(counts, device=x.device)
+    counts = (
+        counts.to(x.device)
+        if isinstance(counts, Tensor)
+        else torch.as_tensor(counts, device=x.device)
+    )
     if counts.is_floating_point() or counts.dtype is torch.bool:
         raise TypeError(f"active_slots must hold integers, not {counts.dtype}")
-    return counts.long()
+    return counts.long() if counts.ndim else counts.long().expand(x.shape[0])
 
 
 def attend(
@@ -89,30 +83,36 @@ def attend(
         raise TypeError(f"x must be a tensor of floats, not {getattr(x, 'dtype', type(x))}")
     if mask is not None and getattr(mask, "dtype", None) is not torch.bool:
         raise TypeError(f"mask must be torch.bool, not {getattr(mask, 'dtype', type(mask))}")
+    if x.is_nested:
+        if mask is not None or channels_first:
+            raise ValueError("a nested x must be [B, N, D], and takes no mask")
+        extras = return_attention, return_used_slots
+        return _attend_nested(form, weights, x, active_slots, False, *extras)
+    x, mask, weights = _dense(x), _dense(mask), [_dense(weight) for weight in weights]
     counts = None if active_slots is None else _slot_counts(active_slots, x)
 
     image = None
     if x.ndim != 3:
         if not (channels_first and x.ndim > 3):
-            _check(form, Call(x, weights, None, None, channels_first, False, False))
+            check(form, Call(x, weights, channels_first=channels_first))
         image, x = x.shape[2:], x.flatten(2)
-        if mask is not None and mask.shape[1:] == image:
+        if mask is not None and mask.ndim > 2 and (modes.is_traced() or mask.shape[1:] == image):
             mask = mask.flatten(1)
     # A channels_last tensor is tokens first in memory, and so will its output be.
-    transposed = (
-        channels_first
-        and x.stride(1) == 1
-        and x.shape[1] == form.sizes(weights[0].shape, weights[1].shape).channels
+    transposed = channels_first and (
+        form.sa_heads is not None or (not modes.is_traced() and x.stride(1) == 1)
     )
     if transposed:
-        x, channels_first = x.mT, False
+        if not modes.is_traced():
+            check_x(x, form.sizes(weights[0].shape, weights[1].shape).channels, True)
+        x, channels_first = x.transpose(1, 2), False
     y, *others = _run(
         form, Call(x, weights, mask, counts, channels_first, return_attention, return_used_slots)
     )
     if transposed:
-        y = y.mT
+        y = y.transpose(1, 2)
     if image is not None:
-        y = torch.unflatten(y, 2, image)
+        y = y.reshape(y.shape[0], y.shape[1], *image)
     return (y, *others) if others else y
 
 
@@ -125,6 +125,7 @@ def external_attention(
     heads: int = 1,
     head_mode: str = "full",
     eps: float = 1e-9,
+    scale_by_tokens: bool = False,
     key_bias: Tensor | None = None,
     value_bias: Tensor | None = None,
     mask: Tensor | None = None,
@@ -135,7 +136,11 @@ def external_attention(
     precision: str = "f32",
 ) -> Any:
     """External Attention with the given memories, which may have a first axis of B."""
-    form, weights = Form(norm, heads, head_mode, eps, precision), (mk, mv, key_bias, value_bias)
+    form = Form(norm, heads, head_mode, eps, precision, scale_by_tokens=scale_by_tokens)
+    weights = mk, mv, key_bias, value_bias
+    for name, weight in zip(Weights._fields, weights, strict=False):
+        if not isinstance(weight, Tensor) and (weight is not None or name in ("mk", "mv")):
+            raise TypeError(f"{name} must be a tensor, not {type(weight)}")
     return attend(
         form, weights, x, mask, active_slots, channels_first, return_attention, return_used_slots
     )

@@ -1,47 +1,53 @@
 """The attention modules."""
 
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch import Tensor, nn
 
-from .._form import Form, Sizes, count
-from .formulas import Weights
+from .._form import Form, Sizes, choice, count
+from .call import Weights, check_form
 from .functional import Counts, attend
-from .memory import Memory
+from .memory import INITS, Memory
+
+if TYPE_CHECKING:
+    from .._native import Operator
+
+# The other options decide the shapes of the parameters, or what their values mean.
+_ASSIGNABLE = ("precision", "eps", "window", "channels_first", "plain", "init")
+_SWITCHES = {"bias": "key_bias", "sa_bias": "qkv_bias", "gate": "gate_weight"}  # and what they add
+_HYBRID_OPTIONS = ("sa_heads", "over", "grid", "window")
+OPTIONS = frozenset((*Form._fields, *Sizes._fields, *_ASSIGNABLE, *_SWITCHES))
 
 
-class ExternalAttention(Memory):
-    """Maps [B, N, D] to [B, N, Dout], or with channels_first [B, D, ...] to [B, Dout, ...]."""
+def is_layer_or_weight(value: object) -> bool:
+    """A subclass may call one of its own `norm` or `bias`."""
+    return isinstance(value, nn.Module | Tensor)
 
-    def __init__(
-        self,
-        channels: int,
-        slots: int = 64,
-        *,
-        norm: str = "l2_softmax",
-        heads: int = 1,
-        head_mode: str = "full",
-        eps: float = 1e-9,
-        bias: bool = False,
-        out_channels: int | None = None,
-        channels_first: bool = False,
-        init: str = "normal",
-        precision: str = "f32",
-    ) -> None:
-        sizes = Sizes(channels, slots, channels if out_channels is None else out_channels)
-        super().__init__(Form(norm, heads, head_mode, eps, precision), sizes, bias, init)
-        self.channels_first = channels_first
-        Memory.reset_parameters(self)
+
+class _Attention(Memory):
+    """What the modules share: the call, the gate, the options and the export."""
+
+    channels_first = False
+    gate_weight: nn.Parameter
+    gate_bias: nn.Parameter
+
+    def _add_gate(self) -> None:
+        self.gate_weight = nn.Parameter(torch.empty(self.sizes.channels))
+        self.gate_bias = nn.Parameter(torch.empty(1))
+
+    def _reset_gate(self) -> None:
+        nn.init.normal_(self.gate_weight, std=len(self.gate_weight) ** -0.5)
+        nn.init.zeros_(self.gate_bias)
 
     def _weights(self) -> tuple[Tensor | None, ...]:
-        return self.mk, self.mv, self.key_bias, self.value_bias
+        """In the order of Weights."""
+        return self.mk, self.value_memory(), self.key_bias, self.value_bias
 
     def forward(
         self,
         x: Tensor,
         mask: Tensor | None = None,
-        *,
         active_slots: Counts = None,
         return_attention: bool = False,
         return_used_slots: bool = False,
@@ -58,6 +64,83 @@ class ExternalAttention(Memory):
             return_used_slots,
         )
 
+    def operator_arguments(self) -> dict[str, Any]:
+        """The options, and f32 copies of the weights, for an operator that gives this output."""
+        arguments = self.form._asdict()
+        if self.form.sa_heads is None:
+            arguments = {name: v for name, v in arguments.items() if name not in _HYBRID_OPTIONS}
+        for name, weight in zip(Weights._fields, self._weights(), strict=False):
+            if weight is not None:
+                arguments[name] = weight.detach().to("cpu", torch.float32).numpy().copy()
+        return arguments
+
+    def to_operator(self, **options: Any) -> "Operator":
+        """A NumPy operator with today's weights. The options, such as `threads`, are its own."""
+        from .. import ExternalAttention, HybridAttention
+
+        kind = ExternalAttention if self.form.sa_heads is None else HybridAttention
+        return kind(**self.operator_arguments() | options)
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            if name in Form._fields:
+                return getattr(self.form, name)
+            if name in Sizes._fields:
+                return getattr(self.sizes, name)
+            raise
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in OPTIONS or is_layer_or_weight(value) or "form" not in vars(self):
+            super().__setattr__(name, value)
+        elif name not in _ASSIGNABLE or (name == "window" and self.form.sa_heads is None):
+            weight = _SWITCHES.get(name)
+            now = getattr(self, weight, None) is not None if weight else getattr(self, name)
+            if value != now:
+                raise AttributeError(f"{name} cannot be assigned: build a new module with it")
+        elif name in Form._fields:
+            form = self.form._replace(**{name: value})
+            form.options()
+            check_form(form, self.sizes)
+            self.form = form
+        else:
+            choice(name, value, INITS if name == "init" else (False, True))
+            super().__setattr__(name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # 0.2.0 stored an option that was assigned, and ignored it.
+        super().__setstate__({name: v for name, v in state.items() if name not in Form._fields})
+
+
+class ExternalAttention(_Attention):
+    """Maps [B, N, D] to [B, N, Dout], or with channels_first [B, D, ...] to [B, Dout, ...].
+
+    Under a norm whose output would shrink with N, the attention is multiplied by the number of
+    live tokens, and only 1/S of mv's mean over the slots is kept. `plain` turns both off.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        slots: int = 64,
+        *,
+        norm: str = "l2_softmax",
+        heads: int = 1,
+        head_mode: str = "full",
+        eps: float = 1e-9,
+        bias: bool = False,
+        out_channels: int | None = None,
+        channels_first: bool = False,
+        init: str = "normal",
+        plain: bool = False,
+        precision: str = "f32",
+    ) -> None:
+        sizes = Sizes(channels, slots, channels if out_channels is None else out_channels)
+        super().__init__(Form(norm, heads, head_mode, eps, precision), sizes, bias, init, plain)
+        self.channels_first = channels_first
+        Memory.reset_parameters(self)
+
 
 class MultiHeadEA(ExternalAttention):
     """ExternalAttention with eight heads by default, each of `slots` slots."""
@@ -71,21 +154,23 @@ class DynamicEA(ExternalAttention):
 
     def __init__(self, channels: int, slots: int = 64, **options: Any) -> None:
         super().__init__(channels, slots, **options)
-        self.gate_weight = nn.Parameter(torch.empty(channels))
-        self.gate_bias = nn.Parameter(torch.empty(1))
+        self._add_gate()
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
-        nn.init.normal_(self.gate_weight, std=len(self.gate_weight) ** -0.5)
-        nn.init.zeros_(self.gate_bias)
+        self._reset_gate()
 
     def _weights(self) -> tuple[Tensor | None, ...]:
         return *super()._weights(), self.gate_weight, self.gate_bias
 
 
-class HybridAttention(Memory):
-    """EA(low) + SA(x - low), where low is the mean of each value of x and its neighbours."""
+class HybridAttention(_Attention):
+    """EA(low) + SA(x - low), where low is the mean of each value of x and its neighbours.
+
+    EA's options are those of ExternalAttention, and `gate` adds DynamicEA's gate, which reads low.
+    With a mask, each sample gives what its live tokens would give alone.
+    """
 
     def __init__(
         self,
@@ -97,17 +182,30 @@ class HybridAttention(Memory):
         grid: tuple[int, int] | None = None,
         window: int | None = None,
         sa_bias: bool = False,
+        norm: str = "l2_softmax",
+        heads: int = 1,
+        head_mode: str = "full",
+        eps: float = 1e-9,
+        bias: bool = False,
+        gate: bool = False,
+        channels_first: bool = False,
         init: str = "normal",
+        plain: bool = False,
         precision: str = "f32",
     ) -> None:
-        heads = count("sa_heads", sa_heads)
         grid = grid and cast(tuple[int, int], tuple(grid))  # a list could not be a cache's key
-        form = Form(precision=precision, sa_heads=heads, over=over, grid=grid, window=window)
-        super().__init__(form, Sizes(channels, slots, channels), False, init)
+        self_attention = count("sa_heads", sa_heads), over, grid, window
+        form = Form(norm, heads, head_mode, eps, precision, *self_attention)
+        super().__init__(form, Sizes(channels, slots, channels), bias, init, plain)
+        self.channels_first = channels_first
         self.qkv = nn.Parameter(torch.empty(3 * channels, channels))
         self.out = nn.Parameter(torch.empty(channels, channels))
         self.qkv_bias = nn.Parameter(torch.empty(3 * channels)) if sa_bias else None
         self.out_bias = nn.Parameter(torch.empty(channels)) if sa_bias else None
+        self.register_parameter("gate_weight", None)
+        self.register_parameter("gate_bias", None)
+        if gate:
+            self._add_gate()
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -116,22 +214,14 @@ class HybridAttention(Memory):
             nn.init.normal_(weight, std=len(self.out) ** -0.5)
             if bias is not None:
                 nn.init.zeros_(bias)
+        if self.gate_weight is not None:
+            self._reset_gate()
 
-    def _weights(self) -> Weights:
-        return Weights(
-            self.mk,
-            self.mv,
-            None,
-            None,
-            None,
-            None,
-            self.qkv,
-            self.out,
-            self.qkv_bias,
-            self.out_bias,
-        )
+    def _weights(self) -> tuple[Tensor | None, ...]:
+        projections = self.qkv, self.out, self.qkv_bias, self.out_bias
+        return *super()._weights(), self.gate_weight, self.gate_bias, *projections
 
-    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        """With a mask [B, N], each sample gives what its live tokens would give alone."""
-        y: Tensor = attend(self.form, self._weights(), x, mask)
-        return y
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name in ("gate_weight", "gate_bias"):  # which 0.2.0's hybrid lacked
+            state["_parameters"].setdefault(name, None)
+        super().__setstate__(state)

@@ -1,14 +1,90 @@
-"""A block's attention. It never calls the kernels, so training needs no build and checks them."""
+"""A block's attention as a module of extattn.torch, and its memory as a model file holds it."""
 
-import math
 from collections.abc import Collection
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from ..torch import ExternalAttention, HybridAttention
+from ..torch.memory import Memory, centre, uncentre
+from ..torch.self_attention import self_attention
+from .config import Block
+
+_BIASES = ("key_bias", "value_bias", "qkv_bias", "out_bias")
+_OUT_SPREAD = 0.02
+
+
+class SelfAttention(nn.Module):
+    """The hybrid's self-attention, alone."""
+
+    def __init__(self, channels: int, heads: int, window: int | None) -> None:
+        super().__init__()
+        self.heads, self.window = heads, window
+        self.qkv = nn.Parameter(torch.randn(3 * channels, channels) * channels**-0.5)
+        self.out = nn.Parameter(torch.empty(channels, channels))
+        self.qkv_bias = nn.Parameter(torch.zeros(3 * channels))
+        self.out_bias = nn.Parameter(torch.zeros(channels))
+
+    def forward(self, x: Tensor) -> Tensor:
+        weights = self.qkv, self.out, self.qkv_bias, self.out_bias
+        return self_attention(x, weights, self.heads, self.window)
+
+
+def attention_for(
+    spec: Block, channels: int, grid: tuple[int, int], biases: Collection[str] = ()
+) -> nn.Module:
+    """Self, external or hybrid attention, with the biases that `biases` names."""
+    form: dict[str, Any] = {n: getattr(spec, n) for n in ("norm", "heads", "head_mode", "eps")}
+    attention: SelfAttention | ExternalAttention | HybridAttention
+    if spec.attention == "self":
+        attention = SelfAttention(channels, spec.sa_heads or 0, spec.window)
+    elif spec.attention == "external":
+        attention = ExternalAttention(channels, spec.slots or 0, bias=True, **form)
+    else:
+        form.update(over=spec.over, grid=grid if spec.over == "grid" else None, window=spec.window)
+        attention = HybridAttention(
+            channels, spec.slots or 0, sa_heads=spec.sa_heads or 0, bias=True, sa_bias=True, **form
+        )
+    for name in _BIASES:
+        if name not in biases and hasattr(attention, name):
+            setattr(attention, name, None)
+    if not isinstance(attention, ExternalAttention):
+        nn.init.normal_(attention.out, std=_OUT_SPREAD)
+    return attention
+
+
+def _learnt_form(mv: Tensor, tokens: int) -> Tensor:
+    return uncentre(mv.double() / tokens).to(mv.dtype)
+
+
+@torch.no_grad()
+def fold(memory: Memory, tokens: int) -> None:
+    """Turns it to the plain formula, with the same output for that number of tokens."""
+    if memory.plain:
+        return
+    # There and back would round, and a memory that did not learn must be saved as it was loaded.
+    loaded = getattr(memory, "loaded_mv", None)
+    if loaded is not None and torch.equal(memory.mv, _learnt_form(loaded, tokens)):
+        memory.mv.copy_(loaded)
+    else:
+        memory.mv.copy_(centre(memory.mv.double()) * tokens)
+    memory.plain = True
+
+
+@torch.no_grad()
+def unfold(memory: Memory, tokens: int) -> None:
+    """Makes a plain memory ready to learn, with the same output for that number of tokens."""
+    memory.plain = False
+    if not memory.plain:  # under some norms it stays so
+        memory.register_buffer("loaded_mv", memory.mv.clone(), persistent=False)
+        memory.mv.copy_(_learnt_form(memory.mv, tokens))
+
+
+# TEMPORARY
+import math
 from .._form import Form, Sizes
 from ..torch import formulas
-from .config import Block
 
 MEMORIES = ("mk", "mv", "key_bias", "value_bias")
 _PROJECTIONS = ("qkv", "out", "qkv_bias", "out_bias")
@@ -71,10 +147,10 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.kind == "self":
-            return formulas.self_attention(self.form, self.weights(), x)
+            return self_attention(x, self.weights()[6:], self.form.sa_heads, self.form.window)
         if self.kind == "external":
-            return formulas.external_attention(self.form, self.weights(), x)[0]
-        return formulas.hybrid_attention(self.form, self.weights(), x)
+            return formulas.external_attention(self.form, formulas.Call(x, self.weights()))[0]
+        return formulas.hybrid_attention(self.form, formulas.Call(x, self.weights()))[0]
 
     def memories(self) -> list[nn.Parameter]:
         return [weight for name, weight in self.named_parameters() if name in MEMORIES]

@@ -14,6 +14,8 @@ import torch
 from .files import write_whole
 
 _SECONDS_BETWEEN_SAVES = 30
+# Those of 0.2.0 have none. Their memories, and the optimiser's moments, are on another scale.
+_VERSION = 2
 
 
 class Checkpoint:
@@ -31,6 +33,12 @@ class Checkpoint:
             identity, state = saved["identity"], dict(saved["state"])
         except (RuntimeError, OSError, EOFError, LookupError, pickle.UnpicklingError) as error:
             raise ValueError(f"{self.path} is damaged. {advice}") from error
+        if saved.get("version") != _VERSION:
+            writer = "another version of extattn" if "version" in saved else "extattn 0.2.0"
+            raise ValueError(
+                f"{self.path} was written by {writer}. "
+                "Finish the run with that version, or delete the file to start again"
+            )
         if changed := [name for name, v in self.identity.items() if identity.get(name) != v]:
             raise ValueError(f"{self.path} is of a run with other {', '.join(changed)}. {advice}")
         return state
@@ -40,7 +48,7 @@ class Checkpoint:
 
     def save(self, state: dict[str, Any]) -> None:
         content = io.BytesIO()
-        torch.save({"identity": self.identity, "state": state}, content)
+        torch.save({"version": _VERSION, "identity": self.identity, "state": state}, content)
         write_whole(self.path, content.getbuffer())
         self.saved_at = time.monotonic()
 

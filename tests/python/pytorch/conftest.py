@@ -1,6 +1,9 @@
 import pytest
 import torch
 
+from extattn.torch import kernels
+from extattn.torch.call import check
+
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
 
@@ -12,7 +15,13 @@ def device(request):
 
 
 @pytest.fixture(params=["kernels", "autograd"])
-def path(request):
+def path(request, monkeypatch):
+    # The formulas would hide a kernel that wrongly refused a call.
+    def refused(form, call):
+        check(form, call)
+        pytest.fail("the kernels refused a valid call")
+
+    monkeypatch.setattr(kernels, "_instead_of_kernels", refused)
     with torch.set_grad_enabled(request.param == "autograd"):
         yield request.param
 

@@ -16,8 +16,15 @@ MODULES = {
     "dynamic": (lambda: ea.DynamicEA(12, 9, norm="softmax_l1", heads=2), (3, 6, 12)),
     "hybrid": (lambda: ea.HybridAttention(12, 5, sa_heads=2, window=2, sa_bias=True), (3, 6, 12)),
     "grid": (lambda: ea.HybridAttention(12, 5, sa_heads=3, over="grid", grid=[2, 3]), (3, 6, 12)),
+    "gated hybrid": (
+        lambda: ea.HybridAttention(
+            12, 5, sa_heads=2, norm="softmax", heads=3, head_mode="shared", bias=True, gate=True
+        ),
+        (3, 6, 12),
+    ),
     "residual": (lambda: ea.ResidualEA(12, 5).eval(), (3, 12, 2, 3)),
 }
+GATED = ("dynamic", "gated hybrid")
 
 
 def randomised(module):
@@ -50,7 +57,9 @@ def assert_close(got, want):
 
 
 def module_for(weights, device, **options):
+    """With the reference's formula, and so with mv as it is."""
     mk, mv = weights["mk"], weights["mv"]
+    scale_by_tokens = options.pop("scale_by_tokens", False)
     full = options.get("head_mode", "full") == "full"
     channels, slots = (
         mk.shape[-1] * (1 if full else options["heads"]),
@@ -61,6 +70,8 @@ def module_for(weights, device, **options):
     else:
         kind = ea.DynamicEA if "gate_weight" in weights else ea.ExternalAttention
         module = kind(channels, slots, out_channels=len(mv) if full else None, **options)
+    module.plain = True
+    module.form = module.form._replace(scale_by_tokens=scale_by_tokens)
     for name, values in weights.items():
         setattr(module, name, nn.Parameter(tensor(values, device)))
     return module

@@ -5,7 +5,7 @@ import torch
 
 import extattn.torch as ea
 import reference
-from tensors import MODULES, assert_close, randomised
+from tensors import GATED, MODULES, assert_close, randomised
 
 
 def assert_gradcheck(module, x, **call):
@@ -22,7 +22,7 @@ def assert_gradcheck(module, x, **call):
 @pytest.mark.parametrize("name", MODULES)
 def test_gradcheck_of_each_module(name):
     build, shape = MODULES[name]
-    call = {"active_slots": 4} if name == "dynamic" else {}  # the gate is a step function
+    call = {"active_slots": 4} if name in GATED else {}  # the gate is a step function
     assert_gradcheck(randomised(build()), torch.randn(shape), **call)
 
 

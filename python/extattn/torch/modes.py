@@ -1,0 +1,36 @@
+"""What PyTorch is doing with a call, besides running it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+
+def is_recorded() -> bool:
+    """Whether a compiler, an exporter or a dispatch mode sees each operation."""
+    return torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() > 0
+
+
+def is_traced() -> bool:
+    """By torch.jit.trace or the older ONNX exporter, under which sizes are tensors."""
+    return bool(torch.jit.is_tracing())  # type: ignore[attr-defined,no-untyped-call]
+
+
+def is_for_onnx() -> bool:
+    # The first use of torch.onnx imports it, which an eager call should not wait for.
+    return (is_recorded() or is_traced()) and torch.onnx.is_in_onnx_export()
+
+
+def is_transformed() -> bool:
+    """By torch.func or forward-mode AD, which follow tensors that do not require gradients."""
+    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+
+
+def at_least(size: Any, least: int) -> Any:
+    """max for a size, which an exporter must not fix at the example's."""
+    return size.clamp(min=least) if isinstance(size, Tensor) else torch.sym_max(size, least)  # type: ignore[no-untyped-call]
+
+
+def at_most(size: Any, most: int) -> Any:
+    return size.clamp(max=most) if isinstance(size, Tensor) else torch.sym_min(size, most)  # type: ignore[no-untyped-call]
