@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+import torch
 from tools import assert_kernels_agree, call, changed_tensors, refusal
 
 import model_files
@@ -80,7 +81,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(
     assert not (tmp_path / "broken.checkpoint").exists()
 
 
-def test_a_checkpoint_of_other_images_or_a_damaged_one_is_kept_and_refused(
+def test_a_checkpoint_of_other_images_or_of_0_2_0_or_a_damaged_one_is_kept_and_refused(
     colours, tmp_path, capsys, interrupt_at
 ):
     interrupt_at(0, signal.SIGINT)
@@ -89,6 +90,9 @@ def test_a_checkpoint_of_other_images_or_a_damaged_one_is_kept_and_refused(
     (colours / "red" / "0.png").write_bytes(CAT.read_bytes())
     assert "other images" in refusal(capsys, command, *arguments)[1]
     checkpoint = tmp_path / "model.checkpoint"
+    saved = torch.load(checkpoint)
+    torch.save({name: saved[name] for name in ("identity", "state")}, checkpoint)
+    assert "written by extattn 0.2.0" in refusal(capsys, command, *arguments)[1]
     checkpoint.write_bytes(checkpoint.read_bytes()[:1000])
     assert "is damaged" in refusal(capsys, command, *arguments)[1]
     assert checkpoint.exists()

@@ -27,8 +27,8 @@ def pixels_of(model):
 
 def assert_kernels_agree(extattn, model, path):
     result = extattn("classify", CAT, "--json", "--top", 99, "--model", path)
-    with torch.no_grad():
-        want = model.eval()(pixels_of(model)).softmax(1)[0]
+    # With a gradient, PyTorch's side runs the formulas and not the same kernels.
+    want = model.eval()(pixels_of(model).requires_grad_()).softmax(1)[0].detach()
     got = model_files.probabilities(result, model.labels)
     np.testing.assert_allclose(got, want, rtol=reference.TOLERANCE["f32"])
 

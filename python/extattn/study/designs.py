@@ -29,7 +29,7 @@ class Design:
     heads: int = 1
     slots: int = SLOTS
     reduced: bool = False  # fewer blocks, tokens and images, so that a CPU can run it
-    centred: bool = False  # as train.attention.Attention has it
+    centred: bool = False  # as the modules are by default
 
 
 def centred_memory(heads: int, slots: int) -> Design:

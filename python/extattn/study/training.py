@@ -20,6 +20,7 @@ from .records import Record
 
 TRAINING = Settings(epochs=5, batch=256, learning_rate=2e-3, weight_decay=0.05, augment="light")
 REDUCED_BATCH = 64
+VALUE_SPREAD = 0.02  # the same start for every size of memory
 FINE_TUNING = replace(TRAINING, batch=64, learning_rate=1e-3)
 
 
@@ -46,8 +47,8 @@ def transfer_task(folder: Path) -> Task:
 
 
 def _switch_off(model: Classifier, branch: str) -> Classifier:
-    for attention in model.attentions():
-        attention.get_parameter(BRANCH_WEIGHTS[branch]).requires_grad_(False).zero_()
+    for block in model.blocks:
+        block.get_parameter(f"attention.{BRANCH_WEIGHTS[branch]}").requires_grad_(False).zero_()
     return model
 
 
@@ -65,10 +66,12 @@ def run(design: Design, settings: Settings, task: Task, other_task: Task) -> Rec
     began, device = time.monotonic(), task.test.rows.device
     torch.manual_seed(settings.seed)
     model = Classifier(small_vit(design), Preprocessing(), task.labels).to(device)
+    for memory in model.memories():
+        torch.nn.init.normal_(memory.mv, std=VALUE_SPREAD)
+        if not design.centred:
+            memory.reparametrised = None  # it is still scaled by the tokens
     if design.without:
         _switch_off(model, design.without)
-    for attention in model.attentions():
-        attention.centred = design.centred
     examples = task.training
     if design.reduced:
         examples, settings = hold_out(examples, 0.1)[1], replace(settings, batch=REDUCED_BATCH)

@@ -10,10 +10,8 @@ from torch.nn import functional
 from .._form import Form
 from . import modes
 from .call import Call, Weights, check
-from .normalisation import Axes, along, normalise
+from .normalisation import Axes, normalise
 from .self_attention import self_attention
-
-_BY_TOKEN, _BY_HEAD, _CHANNELS_FIRST = Axes(1, 2, 3), Axes(2, 1, 3), Axes(3, 1, 2)
 
 
 def zero_padding(x: Tensor, mask: Tensor | None, channels_first: bool = False) -> Tensor:
@@ -21,25 +19,69 @@ def zero_padding(x: Tensor, mask: Tensor | None, channels_first: bool = False) -
     return x if mask is None else torch.where(mask.unsqueeze(1 if channels_first else 2), x, 0)
 
 
-def _regroup(values: Tensor, axes: Axes, groups: int, width: int) -> Tensor:
-    """The same channels or slots of each token, as `groups` of `width`."""
-    shape = [values.shape[0]] * 4
-    shape[axes.tokens], shape[axes.heads] = values.shape[axes.tokens], groups
-    shape[axes.slots] = width
-    return values.reshape(shape)
+class _Layout:
+    """The order of the axes in which a call's products need the fewest copies."""
 
+    def __init__(self, form: Form, call: Call) -> None:
+        self.form, self.channels_first = form, call.channels_first
+        # Whether heads come before tokens, so that each multiplies by a matrix of its own.
+        self.by_head = form.head_mode != "full" and call.weights[0].ndim > 2
+        if form.heads == 1:
+            self.axes = Axes(2, None, 1) if self.channels_first else Axes(1, None, 2)
+        elif self.channels_first:
+            self.axes = Axes(3, 1, 2)
+        else:
+            self.axes = Axes(2, 1, 3) if self.by_head else Axes(1, 2, 3)
 
-def _project(form: Form, axes: Axes, x: Tensor, memory: Tensor, bias: Tensor | None) -> Tensor:
-    """Maps each group of a token, by a memory that heads or samples may share."""
-    memory, bias = memory.to(x.dtype), None if bias is None else bias.to(x.dtype)
-    if memory.ndim == 2 and axes != _CHANNELS_FIRST:
-        return functional.linear(x, memory, bias)
-    if form.head_mode != "split":
-        memory = memory.unsqueeze(-3)
-    product = memory @ x if axes == _CHANNELS_FIRST else x @ memory.transpose(-1, -2)
-    if bias is None:
-        return product
-    return product + bias.unsqueeze(-1 if axes == _CHANNELS_FIRST else -2).to(product.dtype)
+    def split_heads(self, values: Tensor) -> Tensor:
+        heads, (batch, rows, columns) = self.form.heads, values.shape
+        if heads == 1:
+            return values
+        if self.channels_first:
+            return values.reshape(batch, heads, int(rows) // heads, columns)
+        values = values.reshape(batch, rows, heads, int(columns) // heads)
+        return values.transpose(1, 2) if self.by_head else values
+
+    def merge_heads(self, values: Tensor) -> Tensor:
+        if self.form.heads == 1:
+            return values
+        if self.channels_first:
+            batch, heads, width, tokens = values.shape
+            return values.reshape(batch, int(heads * width), tokens)
+        values = values.transpose(1, 2) if self.by_head else values
+        batch, tokens, heads, width = values.shape
+        return values.reshape(batch, tokens, int(heads * width))
+
+    def project(self, x: Tensor, memory: Tensor, bias: Tensor | None) -> Tensor:
+        """By a memory that heads or samples may share."""
+        memory, bias = memory.to(x.dtype), None if bias is None else bias.to(x.dtype)
+        if self.form.head_mode == "split" and x.ndim == 3:
+            memory, bias = memory.squeeze(-3), None if bias is None else bias.squeeze(0)
+        if memory.ndim == 2 and not self.channels_first:
+            return functional.linear(x, memory, bias)
+        if self.form.head_mode == "shared" and x.ndim == 4:
+            memory = memory.unsqueeze(-3)
+        product = memory @ x if self.channels_first else x @ memory.transpose(-1, -2)
+        if bias is None:
+            return product
+        return product + bias.unsqueeze(-1 if self.channels_first else -2).to(product.dtype)
+
+    def scores(self, x: Tensor, weights: Weights) -> Tensor:
+        if self.form.head_mode == "full":
+            return self.split_heads(self.project(x, weights.mk, weights.key_bias))
+        return self.project(self.split_heads(x), weights.mk, weights.key_bias)
+
+    def values(self, attention: Tensor, mv: Tensor, bias: Tensor | None) -> Tensor:
+        if self.form.head_mode == "full":
+            return self.project(self.merge_heads(attention), mv, bias)
+        return self.merge_heads(self.project(attention, mv, bias))
+
+    def as_returned(self, attention: Tensor) -> Tensor:
+        """[B, N, H, S]."""
+        tokens, heads, slots = self.axes
+        if heads is None:
+            return attention.permute(0, tokens, slots).unsqueeze(2)
+        return attention.permute(0, tokens, heads, slots)
 
 
 def _gate(x: Tensor, weights: Weights, mask: Tensor | None, channels_first: bool) -> Tensor:
@@ -55,14 +97,14 @@ def _gate(x: Tensor, weights: Weights, mask: Tensor | None, channels_first: bool
 
 
 def _read_values(
-    form: Form, axes: Axes, attention: Tensor, weights: Weights, dtype: torch.dtype
+    layout: _Layout, attention: Tensor, weights: Weights, dtype: torch.dtype
 ) -> Tensor:
-    bias = weights.value_bias
-    if form.scale_by_tokens and dtype != attention.dtype and weights.mv.ndim == form.memory_rank:
+    form, mv, bias = layout.form, weights.mv, weights.value_bias
+    if form.scale_by_tokens and dtype != attention.dtype and mv.ndim == form.memory_rank:
         # The weights are near 1, and a 16-bit float would lose how they differ.
-        attention, constant = attention - 1, weights.mv.sum(-1, dtype=attention.dtype)
+        attention, constant = attention - 1, mv.sum(-1, dtype=attention.dtype)
         bias = constant if bias is None else constant + bias
-    return _project(form, axes, attention.to(dtype), weights.mv, bias)
+    return layout.values(attention.to(dtype), mv, bias)
 
 
 def external_attention(form: Form, call: Call) -> list[Tensor]:
@@ -71,19 +113,9 @@ def external_attention(form: Form, call: Call) -> list[Tensor]:
     has_gate = active_slots is None and weights.gate_weight is not None
     if has_gate or not for_onnx:  # or NaN in the padding would reach the gate and the gradients
         x = zero_padding(x, mask, call.channels_first)
-    heads, groups = form.heads, 1 if form.head_mode == "full" else form.heads
-    channels, slots, out_channels = form.sizes(weights.mk.shape, weights.mv.shape)
-    batch, tokens = x.shape[0], x.shape[2 if call.channels_first else 1]
-
-    if call.channels_first:
-        axes, grouped = _CHANNELS_FIRST, x.reshape(batch, groups, channels // groups, tokens)
-    else:
-        axes, grouped = _BY_TOKEN, x.reshape(batch, tokens, groups, channels // groups)
-        if groups > 1 and weights.mk.ndim > 2:
-            axes, grouped = _BY_HEAD, grouped.transpose(1, 2)
-    narrow = _regroup(
-        _project(form, axes, grouped, weights.mk, weights.key_bias), axes, heads, slots
-    )
+    layout = _Layout(form, call)
+    narrow, axes = layout.scores(x, weights), layout.axes
+    slots = int(narrow.shape[axes.slots])
     # The weights of l2_softmax differ by too little for a 16-bit float.
     scores = narrow.to(torch.promote_types(narrow.dtype, torch.float32))
 
@@ -99,24 +131,19 @@ def external_attention(form: Form, call: Call) -> list[Tensor]:
     if wanted is not None and (wanted.requires_grad or modes.is_transformed()) and not for_onnx:
         # Straight through: this adds zero, and has the gradient of fading in each slot near the
         # cut, with the weights that it would have if all were used.
-        fade = along(axes.slots, (wanted.unsqueeze(1) - ranks).sigmoid())
+        fade = axes.along(axes.slots, (wanted.unsqueeze(1) - ranks).sigmoid())
         unlimited = normalise(form, scores.detach(), axes, mask, None)
         attention = attention + (fade - fade.detach()) * unlimited
 
-    y = _regroup(attention, axes, groups, heads * slots // groups)
-    y = _read_values(form, axes, y, weights, narrow.dtype)
-    if call.channels_first:
-        y = y.reshape(batch, out_channels, tokens)
-    else:
-        y = (y if axes == _BY_TOKEN else y.transpose(1, 2)).reshape(batch, tokens, out_channels)
+    y = _read_values(layout, attention, weights, narrow.dtype)
     if weights.value_bias is not None or narrow.dtype != scores.dtype or not for_onnx:
         y = zero_padding(y, mask, call.channels_first)
 
     outputs = [y]
     if call.return_attention:
-        outputs.append(attention.permute(0, *axes))
+        outputs.append(layout.as_returned(attention))
     if call.return_used_slots:
-        every_slot = torch.zeros(batch, dtype=torch.int64, device=x.device) + slots
+        every_slot = torch.zeros(x.shape[0], dtype=torch.int64, device=x.device) + slots
         outputs.append(every_slot if active_slots is None else active_slots.clone())
     return outputs
 

@@ -15,18 +15,17 @@ _LEAST_DIRECT_EPS = 1e-12
 
 
 class Axes(NamedTuple):
-    """Where they lie in the scores, whose first axis is B."""
+    """Where they lie in the scores, whose first axis is B. A single head has no axis."""
 
     tokens: int
-    heads: int
+    heads: int | None
     slots: int
 
-
-def along(axis: int, values: Tensor) -> Tensor:
-    """[B, n], shaped to broadcast along that axis of the scores."""
-    for other in (1, 2, 3):
-        values = values if other == axis else values.unsqueeze(other)
-    return values
+    def along(self, axis: int, values: Tensor) -> Tensor:
+        """[B, n], shaped to broadcast along that axis of the scores."""
+        for other in range(1, 3 if self.heads is None else 4):
+            values = values if other == axis else values.unsqueeze(other)
+        return values
 
 
 def _fill(values: Tensor, keep: Tensor | None, filler: float) -> Tensor:
@@ -51,12 +50,21 @@ def _unit_length(scores: Tensor, axis: int) -> Tensor:
     return torch.where(short, scores.detach() / _SHORTEST, unit)
 
 
+def _softmax(scores: Tensor, axis: int, log: bool = False) -> Tensor:
+    # ONNX Runtime swaps the axis with the last, which is several times quicker if they touch.
+    if axis == 1 and scores.ndim == 4:
+        batch, rows, heads, columns = scores.shape
+        merged = scores.reshape(batch, rows, heads * columns)
+        return _softmax(merged, axis, log).reshape(scores.shape)
+    return scores.log_softmax(axis) if log else scores.softmax(axis)
+
+
 def normalise(
     form: Form, scores: Tensor, axes: Axes, mask: Tensor | None, used: Tensor | None
 ) -> Tensor:
     """mask [B, N] is true for live tokens, and used [B, S] for the slots that take part."""
-    live = None if mask is None else along(axes.tokens, mask)
-    used = None if used is None else along(axes.slots, used)
+    live = None if mask is None else axes.along(axes.tokens, mask)
+    used = None if used is None else axes.along(axes.slots, used)
     keep = used if live is None else live if used is None else live & used
     gain: Tensor | int | None = None
     if form.scale_by_tokens:
@@ -70,8 +78,8 @@ def normalise(
 
     if form.norm.endswith("_l1") and form.eps < _LEAST_DIRECT_EPS:
         # p / (eps + sum p) from log p, which stays exact where every p underflows.
-        log_p = _fill(_fill(scores, keep, absent).log_softmax(first), keep, absent)
-        attention = log_p.softmax(second)
+        log_p = _fill(_softmax(_fill(scores, keep, absent), first, log=True), keep, absent)
+        attention = _softmax(log_p, second)
         if form.eps > 0:
             attention = attention * (log_p.logsumexp(second, True) - math.log(form.eps)).sigmoid()
         return _times(_fill(attention, keep, 0), gain)
@@ -79,10 +87,10 @@ def normalise(
     if form.norm == "l2_softmax":
         scores = _unit_length(_fill(scores, used, 0), axes.slots)
     if by_slots:
-        p = _fill(_fill(scores, used, absent).softmax(first), keep, 0)
+        p = _fill(_softmax(_fill(scores, used, absent), first), keep, 0)
         factor = gain
     else:
-        p = _times(_fill(scores, live, absent).softmax(first), used)
+        p = _times(_softmax(_fill(scores, live, absent), first), used)
         factor = gain if live is None else _times(live.to(p.dtype), gain)
     if form.norm.endswith("_l1"):
         factor = _times((form.eps + p.sum(second, keepdim=True)).reciprocal(), factor)

@@ -71,7 +71,9 @@ def _new_blocks(arguments: argparse.Namespace, model: Classifier) -> dict[int, B
             raise ValueError(f"block {index} is already {old[index].attention}")
         sizes = model.architecture.channels, old[index].mlp_channels, old[index].sa_heads or 1
         new = options.chosen_block(arguments, arguments.to, *sizes)
-        blocks[index] = replace(new, input_norm=old[index].input_norm)
+        blocks[index] = replace(
+            new, input_norm=old[index].input_norm, activation=old[index].activation
+        )
     return blocks
 
 
@@ -100,7 +102,7 @@ class _Table:
 def _convert(arguments: argparse.Namespace) -> None:
     device, settings = best_device(), options.chosen_settings(arguments, DEFAULTS)
     teacher = model_file.load(arguments.model).requires_grad_(False)
-    if len(teacher.labels) < 2:
+    if not teacher.has_head:
         raise ValueError(f"{arguments.model} has no classifier to agree with")
     blocks = _new_blocks(arguments, teacher)
     photos = load_photos(arguments.photos, teacher.preprocessing)

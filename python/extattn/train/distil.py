@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from .augment import cut_mix, recolour, reframe
 from .config import Block
@@ -72,8 +71,6 @@ def distillation_loss(student: Classifier, teacher: Classifier, converted: list[
                     size = theirs.square().mean(dim=2) + 1e-6
                     errors.append(((ours - theirs).square().mean(dim=2) / size).mean())
             logits = student.head(student.pool(ours)), teacher.head(teacher.pool(theirs))
-        guess, wanted = (each.float().log_softmax(dim=1) for each in logits)
-        divergence = functional.kl_div(guess, wanted, reduction="batchmean", log_target=True)
-        return divergence + _TOKEN_WEIGHT * torch.stack(errors).mean()
+        return student.divergence(*logits) + _TOKEN_WEIGHT * torch.stack(errors).mean()
 
     return loss
