@@ -34,7 +34,7 @@ file(RELATIVE_PATH pc_includedir "${CMAKE_INSTALL_PREFIX}" "${CMAKE_INSTALL_FULL
 set(pc_private ${extattn_cxx_libraries} ${CMAKE_DL_LIBS})
 list(TRANSFORM pc_private PREPEND -l)
 if (extattn_has_pool)
-    list(PREPEND pc_private -lpthreadpool ${CMAKE_THREAD_LIBS_INIT})
+    list(PREPEND pc_private ${CMAKE_THREAD_LIBS_INIT})
 endif ()
 list(JOIN pc_private " " pc_private)
 configure_file(cmake/extattn.pc.in extattn.pc @ONLY)

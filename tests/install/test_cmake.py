@@ -29,6 +29,25 @@ def assert_a_c_project_works(prefix, folder):
     assert_classifies(build / "with_shared", model)
 
 
+def test_run_builds_all_that_is_installed_and_every_generator():
+    build = BIN.parent
+    (target,) = re.findall(r"^build_target (\w+)$", (ROOT / "run").read_text(), re.M)
+
+    def ninja_tool(*arguments):
+        return run("ninja", "-C", build, "-t", *arguments)
+
+    outputs = re.findall(r"^(.+): (?!RERUN_CMAKE|phony)\w+$", ninja_tool("targets", "all"), re.M)
+    rules = (build / "cmake_install.cmake").read_text()
+    wanted = {
+        name for name in outputs if f'"{build / name}"' in rules or name.endswith("_generator")
+    }
+    assert {"lib/libextattn.a", "bin/extattn_fixed_point_generator"} <= wanted
+    commands = {*ninja_tool("commands", target).splitlines()}
+    assert [
+        name for name in wanted if ninja_tool("commands", "-s", name).strip() not in commands
+    ] == []
+
+
 def test_a_c_project_finds_it(prefix, tmp_path):
     assert_a_c_project_works(prefix, tmp_path)
 
