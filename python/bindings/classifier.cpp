@@ -9,6 +9,7 @@
 
 #include <memory>
 
+#include "python/bindings/gil.h"
 #include "python/bindings/status.h"
 
 namespace extattn::python {
@@ -61,10 +62,7 @@ class Classifier {
  private:
   template <typename Work>
   static void call(const Work& work) {
-    throw_unless_ok([&] {
-      const nb::gil_scoped_release released;
-      return work();
-    }());
+    throw_unless_ok(without_gil(work));
   }
 
   std::unique_ptr<extattn_classifier, decltype(&extattn_destroy_classifier)> handle_{

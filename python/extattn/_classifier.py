@@ -1,15 +1,17 @@
 """Image classification on arrays of pixels."""
 
 import os
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _native
 from ._arrays import dense_copy
 from ._form import PRECISIONS, choice, count
+from ._loaded_model import LoadedModel, Settings
 
 # extattn_prediction
 _PREDICTION = np.dtype(
@@ -19,6 +21,12 @@ _PREDICTION = np.dtype(
 # extattn_pixel_format, by the number of channels: grey, RGB and RGBA.
 _FORMATS = {1: 4, 3: 0, 4: 5}
 _BGR = 1
+
+# A batch goes to the library in parts. Ctrl-C acts between them, and only one part's pixels are
+# copied at a time.
+_PART_SECONDS = 0.1
+_LONGEST_PART_SECONDS = 1.0
+_PART_BYTES = 32 << 20
 
 
 class Prediction(NamedTuple):
@@ -31,17 +39,18 @@ def _default_model() -> Path:
     return package / name if (package / name).exists() else package.parents[1] / "models" / name
 
 
-def _path_bytes(path: str | os.PathLike[str]) -> bytes:
+def _existing(path: str | os.PathLike[str]) -> Path:
     Path(path).stat()  # raises the OSError that Python programs expect
-    return os.fsencode(path)
+    return Path(path)
 
 
 def _pixels_and_format(image: Any) -> tuple[NDArray[np.uint8], int]:
     if isinstance(image, str | os.PathLike):
         raise TypeError("an image must be pixels, not a path: open it first, with Pillow for one")
-    # As an array, a Pillow image in another mode would be palette indices or CMYK.
-    if hasattr(image, "getbands") and image.mode not in ("RGB", "L", "RGBA"):
-        image = image.convert("RGBA")
+    if hasattr(image, "getbands"):
+        from ._images import upright_pixels  # late, since it needs Pillow
+
+        image = upright_pixels(image)
     # OpenCV's users pass bgr[..., ::-1], which NumPy is slow to copy.
     is_bgr = isinstance(image, np.ndarray) and image.shape[2:] == (3,) and image.strides[2] < 0
     pixels = dense_copy(image[..., ::-1] if is_bgr else image)
@@ -61,11 +70,26 @@ def _is_batch(images: Any) -> bool:
     return isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4
 
 
+def _workers(threads: int) -> int:
+    cpus = len(os.sched_getaffinity(0))
+    return min(threads or cpus, cpus)
+
+
+def _part_length(seconds_each: float, workers: int) -> int:
+    """Threads do best with the same number of whole images each. Failing that, they share one."""
+    round_seconds = max(seconds_each * workers, 1e-6)
+    if round_seconds > _LONGEST_PART_SECONDS:
+        return 1
+    return workers * max(1, int(_PART_SECONDS / round_seconds))
+
+
 class Classifier:
     """A model file, or the folder of a transformers or timm ViT. By default, the CIFAR-10 model.
 
     An image is uint8 [H, W, 3] RGB, [H, W, 4] RGBA, [H, W] grey or a Pillow image, of any size.
     A list of images or a [B, H, W, C] array gives a result for each.
+
+    A pickle holds the model itself, so it needs none of the files.
     """
 
     def __init__(
@@ -77,28 +101,50 @@ class Classifier:
         threads: int = 0,
         target: str | None = None,
     ) -> None:
-        self._native = _native.Classifier(
-            _path_bytes(_default_model() if model is None else model),
-            b"" if labels is None else _path_bytes(labels),
-            choice("precision", precision, PRECISIONS),
-            count("threads", threads, 0),
-            target,
+        model = _existing(_default_model() if model is None else model)
+        settings = Settings(
+            choice("precision", precision, PRECISIONS), count("threads", threads, 0), target
         )
-        self.labels = tuple(self._native.labels())
+        self._model = LoadedModel(model, None if labels is None else _existing(labels), settings)
+        self.labels = tuple(self._model.native.labels())
+        self._part_length = 1  # until an image has been timed
 
-    def _classify(self, images: Any, top: int) -> NDArray[Any]:
-        batch = [_pixels_and_format(image) for image in (images if _is_batch(images) else [images])]
-        return np.frombuffer(self._native.classify(batch, top), _PREDICTION).reshape(-1, top)
+    def _classify(self, images: Any, top: int) -> Iterator[NDArray[Any]]:
+        """The predictions for each part of the batch, as [images, top]."""
+        if not _is_batch(images):
+            yield self._predict([_pixels_and_format(images)], top)
+            return
+        workers = _workers(self._model.settings.threads)
+        part, size, began = [], 0, time.perf_counter()
+        for number, image in enumerate(images, 1):
+            part.append(_pixels_and_format(image))
+            size += part[-1][0].nbytes
+            is_full = len(part) >= self._part_length or (
+                size >= _PART_BYTES and len(part) % workers == 0
+            )
+            if is_full or number == len(images):
+                yield self._predict(part, top)
+                now = time.perf_counter()
+                self._part_length = _part_length((now - began) / len(part), workers)
+                part, size, began = [], 0, now
+
+    def _predict(self, part: list[tuple[NDArray[np.uint8], int]], top: int) -> NDArray[Any]:
+        return np.frombuffer(self._model.native.classify(part, top), _PREDICTION).reshape(-1, top)
 
     def __call__(self, images: Any, top: int = 5) -> Any:
         """A list of Prediction, likeliest first."""
-        found = self._classify(images, min(count("top", top), len(self.labels))).tolist()
-        lists = [[Prediction(self.labels[index], p) for index, p, _ in each] for each in found]
+        lists = [
+            [Prediction(self.labels[index], p) for index, p, _ in each]
+            for found in self._classify(images, min(count("top", top), len(self.labels)))
+            for each in found.tolist()
+        ]
         return lists if _is_batch(images) else lists[0]
 
     def logits(self, images: Any) -> NDArray[np.float32]:
         """[classes], in the order of `labels`."""
-        found = self._classify(images, len(self.labels))
-        logits = np.empty(found.shape, np.float32)
-        np.put_along_axis(logits, found["index"].astype(np.intp), found["logit"], axis=1)
+        logits = np.empty((len(images) if _is_batch(images) else 1, len(self.labels)), np.float32)
+        rest = logits
+        for found in self._classify(images, len(self.labels)):
+            part, rest = rest[: len(found)], rest[len(found) :]
+            np.put_along_axis(part, found["index"].astype(np.intp), found["logit"], axis=1)
         return logits if _is_batch(images) else logits.reshape(-1)

@@ -1,3 +1,4 @@
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,6 +8,7 @@ from PIL import Image
 import extattn
 import small_models
 from paths import CAT
+from programs import FROM_CHECKOUT, output_of
 
 PHOTO = Image.open(CAT)
 PIXELS = np.asarray(PHOTO)
@@ -62,6 +64,55 @@ def test_batches_and_threads_give_what_single_calls_give(classifier):
     assert (classifier([]), classifier.logits([]).shape) == ([], (0, 7))
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(classifier, images * 8)) == want * 8
+
+
+def test_a_batch_is_copied_a_part_at_a_time(classifier):
+    upside_down = np.tile(PIXELS, (3, 3, 1))[::-1]
+    want = classifier.logits(upside_down)
+    tracemalloc.start()
+    logits = classifier.logits([upside_down] * 60)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 15 * upside_down.nbytes
+    assert np.array_equal(logits, np.tile(want, (60, 1)))
+
+
+# The batch would take hours.
+INTERRUPTED = """
+import signal, numpy, extattn
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+classifier, image = extattn.Classifier(), numpy.zeros((4000, 4000, 3), numpy.uint8)
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.3)
+    classifier([image] * 1_000_000)
+except KeyboardInterrupt:
+    print(len(classifier([image] * 3)))
+"""
+
+
+def test_ctrl_c_ends_a_batch_and_the_classifier_goes_on():
+    assert output_of("-c", INTERRUPTED, env=FROM_CHECKOUT, timeout=60) == "3\n"
+
+
+SHORT_OF_MEMORY = """
+import resource, numpy
+from extattn import Classifier
+image, failures = numpy.zeros((1500, 1500, 3), numpy.uint8)[::-1], 0
+_, most = resource.getrlimit(resource.RLIMIT_AS)
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+for room in range(0, 1 << 30, 1 << 18):
+    resource.setrlimit(resource.RLIMIT_AS, (used + room, most))
+    try:
+        Classifier()([image] * 2)
+        break
+    except MemoryError:
+        failures += 1
+print(0 < failures < 1000)
+"""
+
+
+def test_running_out_of_memory_raises_memory_error():
+    assert output_of("-c", SHORT_OF_MEMORY, env=FROM_CHECKOUT, timeout=60) == "True\n"
 
 
 def test_labels_from_a_file(model, tmp_path):
