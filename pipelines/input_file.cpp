@@ -13,10 +13,9 @@ InputFile::InputFile(const std::filesystem::path& path) : path_(path) {
   std::error_code problem;
   size_ = std::filesystem::file_size(path, problem);
   if (problem == std::errc::not_supported) throw Error("not a regular file");
-  if (problem) throw Error(problem.message());
+  if (problem) throw Error(cause_of(problem));
   stream_.open(path, std::ios::binary);
-  if (!stream_ && errno == ENOMEM) throw std::bad_alloc();
-  if (!stream_) throw Error(std::generic_category().message(errno));
+  if (!stream_) throw Error(cause_of({errno, std::generic_category()}));
   if (size_ == 0) throw Error("the file is empty");
 }
 

@@ -4,6 +4,7 @@
 
 #include <condition_variable>
 #include <cstdio>
+#include <exception>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -27,8 +28,8 @@ class Queue {
 
   std::optional<std::size_t> next() {
     std::unique_lock lock(mutex_);
-    caught_up_.wait(lock, [&] { return started_ - reported_ < kMostUnreported; });
-    if (started_ == listing_->size() || std::ferror(stdout) != 0) return std::nullopt;
+    caught_up_.wait(lock, [&] { return failure_ || started_ - reported_ < kMostUnreported; });
+    if (failure_ || started_ == listing_->size() || std::ferror(stdout) != 0) return std::nullopt;
     return started_++;
   }
 
@@ -48,7 +49,18 @@ class Queue {
     caught_up_.notify_all();
   }
 
-  [[nodiscard]] ExitStatus status() const { return status_; }
+  // Ends the run. An exception must not leave a worker.
+  void abandon(std::exception_ptr failure) {
+    const std::scoped_lock lock(mutex_);
+    failure_ = std::move(failure);
+    caught_up_.notify_all();
+  }
+
+  // Once the workers are done. Throws what ended the run, if anything did.
+  [[nodiscard]] ExitStatus status() const {
+    if (failure_) std::rethrow_exception(failure_);
+    return status_;
+  }
 
  private:
   // Behind one slow file, outcomes would otherwise pile up.
@@ -64,6 +76,7 @@ class Queue {
   std::size_t started_ = 0;
   std::size_t reported_ = 0;
   ExitStatus status_ = kDone;
+  std::exception_ptr failure_;
 };
 
 }  // namespace
@@ -72,6 +85,9 @@ ExitStatus classify_all(const model::Classifier& classifier, const image::Listin
                         const Options& options, const Handlers& handlers) {
   if (listing.skipped() > 0) {
     complain("files skipped because they are not images: " + std::to_string(listing.skipped()));
+  }
+  if (listing.skipped_sheets() > 0) {
+    complain("files skipped because --maps drew them: " + std::to_string(listing.skipped_sheets()));
   }
   runtime::Threads threads;
   check(threads.init(options.threads));
@@ -88,7 +104,7 @@ ExitStatus classify_all(const model::Classifier& classifier, const image::Listin
       if (handlers.inspect) outcome.maps = handlers.inspect(index, image.pixels, attention);
       return outcome;
     } catch (const std::exception& error) {
-      return {{}, error.what()};
+      return {{}, is_out_of_memory(error) ? kOutOfMemory : error.what()};
     }
   };
 
@@ -96,7 +112,13 @@ ExitStatus classify_all(const model::Classifier& classifier, const image::Listin
   Queue queue(listing, handlers);
   team.share(team.size(), 1, [&](std::size_t, runtime::Range) {
     Workspace workspace;
-    while (const auto index = queue.next()) queue.deliver(*index, classify_one(*index, workspace));
+    try {
+      while (const auto index = queue.next()) {
+        queue.deliver(*index, classify_one(*index, workspace));
+      }
+    } catch (...) {
+      queue.abandon(std::current_exception());
+    }
   });
   return queue.status();
 }

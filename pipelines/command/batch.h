@@ -29,7 +29,8 @@ struct Handlers {
       inspect;
 };
 
-// Names each failure on stderr, and carries on. It stops early only if stdout fails.
+// Names each failure on stderr, and carries on. It stops early only if stdout fails, or if an
+// outcome cannot be reported.
 ExitStatus classify_all(const model::Classifier& classifier, const image::Listing& listing,
                         const Options& options, const Handlers& handlers);
 

@@ -124,7 +124,6 @@ class Bench {
       if (!line["of_peak"].is_null()) std::printf(" %7.0f%%", 100 * line["of_peak"].get<double>());
       std::puts("");
     }
-    std::fflush(stdout);
   }
 
   static void print_model(const Json& line) {
@@ -155,6 +154,7 @@ ExitStatus bench(const Options& options) {
   bench.time_model(classifier, load_ms);
   if (!options.model_given) {
     for (const timing::Workload& workload : timing::standard_workloads()) {
+      if (std::ferror(stdout) != 0) break;
       bench.time_workload(workload);
     }
   }

@@ -1,48 +1,14 @@
+#include <array>
 #include <cstdio>
-#include <set>
 
 #include "pipelines/command/batch.h"
+#include "pipelines/command/class_folders.h"
 #include "pipelines/command/scores.h"
 #include "pipelines/command/slots.h"
 #include "pipelines/error.h"
 
 namespace extattn::command {
 namespace {
-
-namespace fs = std::filesystem;
-
-struct LabelledImages {
-  image::Listing listing;
-  std::map<std::size_t, std::string_view> ends;  // each class, by the entry after its last
-
-  [[nodiscard]] std::string_view truth(std::size_t index) const {
-    return ends.upper_bound(index)->second;
-  }
-};
-
-LabelledImages list_classes(const fs::path& folder, const std::vector<std::string>& labels) {
-  std::deque<std::string> names;
-  try {
-    names = image::visible_names(folder);
-  } catch (const fs::filesystem_error& error) {
-    throw Error(folder.string() + ": " + error.code().message());
-  }
-  const std::set<std::string_view> known(labels.begin(), labels.end());
-  LabelledImages images;
-  for (const std::string& name : names) {
-    const fs::path path = folder / name;
-    if (std::error_code unreadable; !fs::is_directory(path, unreadable)) continue;
-    const auto label = known.find(name);
-    if (label == known.end()) {
-      throw Error(path.string() + ": the model has no class of this name; its first is \"" +
-                  labels.front() + "\", and --labels gives other names");
-    }
-    images.listing.add(path);
-    images.ends[images.listing.size()] = *label;
-  }
-  if (images.ends.empty()) throw Error(folder.string() + ": expected a folder for each class");
-  return images;
-}
 
 Json slots_as_json(const Favourites& favourites, const image::Listing& listing) {
   Json slots = Json::array();
@@ -60,11 +26,13 @@ void print_slots(const Favourites& favourites, const image::Listing& listing) {
   if (favourites.slots().empty()) return;
   std::printf("block head slot  the images that most excite it\n");
   for (const auto& [memory, head, number, images] : favourites.slots()) {
-    std::printf("%5zu %4zu %4zu", memory.block, head, number);
+    std::array<char, 64> place{};
+    std::snprintf(place.data(), place.size(), "%5zu %4zu %4zu", memory.block, head, number);
+    std::string line = place.data();
     for (const Favourites::Image& image : images) {
-      std::printf("  %s", printable(listing.path(image.index)).c_str());
+      line.append("  ").append(printable(listing.path(image.index)));
     }
-    std::putchar('\n');
+    print_line(std::move(line));
   }
   std::putchar('\n');
 }
@@ -76,7 +44,7 @@ ExitStatus eval(const Options& options) {
   const std::vector<std::string>& labels = classifier.config().labels;
   const timing::Stopwatch stopwatch;
   const LabelledImages images = list_classes(options.inputs.front(), labels);
-  prepare_maps(classifier, options);
+  const std::unique_ptr<MapFolder> maps = prepare_maps(classifier, options);
 
   Scores scores;
   Favourites favourites(classifier, options);
@@ -109,7 +77,10 @@ ExitStatus eval(const Options& options) {
                 stopwatch.seconds());
     scores.print(options.top);
   }
-  if (!options.maps.empty()) favourites.draw(images.listing);
+  if (maps) {
+    favourites.draw(images.listing, *maps);
+    maps->report();
+  }
   return status;
 }
 

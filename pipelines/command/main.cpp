@@ -1,13 +1,19 @@
 // The `extattn` command: reads the arguments and runs one of commands.h.
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <array>
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
+#include <exception>
 #include <iostream>
 #include <optional>
 
 #include "pipelines/command/commands.h"
+#include "pipelines/command/interrupts.h"
 #include "pipelines/command/output.h"
+#include "pipelines/error.h"
 #include "runtime/threads.h"
 
 namespace extattn::command {
@@ -28,7 +34,8 @@ class Parser {
     CLI::App& classifying =
         add_with_model("classify", "Print the likeliest classes of each image", classify);
     classifying
-        .add_option("images", options_.inputs, "JPEG, PNG, WebP, BMP or TIFF files, or folders")
+        .add_option("images", options_.inputs,
+                    "JPEG, PNG, HEIC, AVIF, WebP, GIF, BMP or TIFF files, or folders")
         ->required();
     classifying
         .add_option("--maps", options_.maps, "Draw each memory slot's attention, into this folder")
@@ -68,7 +75,7 @@ class Parser {
       complain(extattn_last_error());
       return kWrongUsage;
     }
-    // OpenCV writes its own account of a damaged file here. Ours go through stdio.
+    // libheif writes its own account of a damaged file here. Ours go through stdio.
     std::cerr.setstate(std::ios::failbit);
     return command_(options_);
   }
@@ -116,6 +123,24 @@ class Parser {
   Command command_ = nullptr;
 };
 
+// With no allocation.
+void complain_of_memory() { std::fprintf(stderr, "extattn: %s\n", kOutOfMemory); }
+
+// Memory can run out where nothing may throw, as in a JSON value's destructor, and even the
+// exception may find no room.
+[[noreturn]] void on_terminate() {
+  try {
+    if (const std::exception_ptr thrown = std::current_exception()) std::rethrow_exception(thrown);
+  } catch (const std::bad_alloc&) {
+    errno = ENOMEM;
+  } catch (...) {
+    errno = 0;
+  }
+  if (errno != ENOMEM) std::abort();
+  complain_of_memory();
+  std::_Exit(kSomeInputFailed);
+}
+
 }  // namespace
 }  // namespace extattn::command
 
@@ -124,12 +149,23 @@ int main(int argc, char** argv) {
   // A closed pipe or a limit on a file's size is then an error like any other failed write.
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGPIPE, SIG_IGN);
+  command::handle_interrupts();
+  std::set_terminate(command::on_terminate);
+  // A full buffer would be written in the middle of a line.
+  static std::array<char, 1 << 16> buffer;
+  std::setvbuf(stdout, buffer.data(), _IOLBF, buffer.size());
   try {
     const command::ExitStatus status = command::Parser().run(argc, argv);
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
     command::complain("cannot write the output");
-  } catch (const std::exception& error) {
+  } catch (const extattn::Error& error) {
     command::complain(error.what());
+  } catch (const std::exception& error) {
+    if (extattn::is_out_of_memory(error)) {
+      command::complain_of_memory();
+    } else {
+      command::complain(error.what());
+    }
   }
   return command::kSomeInputFailed;
 }

@@ -1,9 +1,12 @@
 #include "pipelines/command/output.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdio>
+
+#include "pipelines/command/interrupts.h"
 
 namespace extattn::command {
 
@@ -25,8 +28,18 @@ std::string printable(std::string_view text) {
   return shown;
 }
 
+void print_line(std::string line) {
+  line += '\n';
+  // Waiting here for a reader who has paused does not hold an interrupt back.
+  pollfd output{.fd = STDOUT_FILENO, .events = POLLOUT};
+  poll(&output, 1, -1);
+  const Uninterrupted whole;
+  std::fwrite(line.data(), 1, line.size(), stdout);
+  std::fflush(stdout);
+}
+
 void print_json(const Json& object) {
-  std::puts(object.dump(-1, ' ', true, Json::error_handler_t::replace).c_str());
+  print_line(object.dump(-1, ' ', true, Json::error_handler_t::replace));
 }
 
 void complain(std::string_view message) {

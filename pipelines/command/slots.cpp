@@ -25,29 +25,28 @@ std::vector<float> heat_of(const Summary& summary, const Memory& memory, size_t 
   return heat;
 }
 
-std::string sheet_path(const Options& options, std::string name, const Memory& memory,
-                       size_t head) {
+// image::is_sheet knows a sheet by this ending.
+std::string sheet_name(std::string name, const Memory& memory, size_t head) {
   name += ".block" + std::to_string(memory.block);
   if (memory.heads > 1) name += ".head" + std::to_string(head);
-  return std::filesystem::path(options.maps) / (name + ".png");
+  return name;
 }
 
 }  // namespace
 
-void prepare_maps(const model::Classifier& classifier, const Options& options) {
-  if (options.maps.empty()) return;
+std::unique_ptr<MapFolder> prepare_maps(const model::Classifier& classifier,
+                                        const Options& options) {
+  if (options.maps.empty()) return nullptr;
   if (classifier.network().summary().memories.empty()) {
     throw Error(options.model +
                 ": it has only self-attention, so there are no memory slots to draw");
   }
-  std::error_code problem;
-  std::filesystem::create_directories(options.maps, problem);
-  if (problem) throw Error(options.maps + ": " + problem.message());
+  return std::make_unique<MapFolder>(options.maps);
 }
 
 std::vector<std::string> draw_maps(const model::Classifier& classifier, const Options& options,
-                                   const std::string& name, const model::Photo& photo,
-                                   std::span<const float> attention) {
+                                   MapFolder& folder, const std::string& name,
+                                   const model::Photo& photo, std::span<const float> attention) {
   const Summary& summary = classifier.network().summary();
   std::vector<std::string> paths;
   for (const Memory& memory : summary.memories) {
@@ -59,7 +58,7 @@ std::vector<std::string> draw_maps(const model::Classifier& classifier, const Op
         sheet.draw(slot, small, heat_of(summary, memory, head, slot, attention), summary.grid,
                    slot);
       }
-      sheet.write(paths.emplace_back(sheet_path(options, name, memory, head)));
+      paths.push_back(folder.write(sheet_name(name, memory, head), sheet));
     }
   }
   return paths;
@@ -89,7 +88,7 @@ void Favourites::consider(size_t index, std::span<const float> attention) {
   }
 }
 
-void Favourites::draw(const image::Listing& listing) const {
+void Favourites::draw(const image::Listing& listing, MapFolder& folder) const {
   for (std::span rest(slots_); !rest.empty(); rest = rest.subspan(rest.front().memory.slots)) {
     const Slot& first = rest.front();
     const size_t each = first.images.size();
@@ -108,7 +107,7 @@ void Favourites::draw(const image::Listing& listing) const {
         sheet.draw(tile++, photo, image.heat, classifier_->network().summary().grid, slot.number);
       }
     }
-    sheet.write(sheet_path(*options_, "slots", first.memory, first.head));
+    folder.write(sheet_name("slots", first.memory, first.head), sheet);
   }
 }
 

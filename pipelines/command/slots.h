@@ -2,26 +2,28 @@
 #pragma once
 
 #include <cstddef>
-#include <filesystem>
+#include <memory>
 #include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "pipelines/command/commands.h"
+#include "pipelines/command/map_folder.h"
 #include "pipelines/image/find_images.h"
 #include "pipelines/model/classifier.h"
 
 namespace extattn::command {
 
-// Makes the folder that --maps names, if it is given. Refuses a model with no slots.
-void prepare_maps(const model::Classifier& classifier, const Options& options);
+// Null unless --maps is given. Refuses a model with no slots.
+std::unique_ptr<MapFolder> prepare_maps(const model::Classifier& classifier,
+                                        const Options& options);
 
 // Writes a sheet for each head of each memory, with a tile for each slot, and gives their paths.
 // `name` begins each file's.
 std::vector<std::string> draw_maps(const model::Classifier& classifier, const Options& options,
-                                   const std::string& name, const model::Photo& photo,
-                                   std::span<const float> attention);
+                                   MapFolder& folder, const std::string& name,
+                                   const model::Photo& photo, std::span<const float> attention);
 
 // For each slot, the images in which one patch gets the most of its attention.
 class Favourites {
@@ -47,7 +49,7 @@ class Favourites {
   [[nodiscard]] const std::vector<Slot>& slots() const { return slots_; }
 
   // Writes a sheet for each head of each memory.
-  void draw(const image::Listing& listing) const;
+  void draw(const image::Listing& listing, MapFolder& folder) const;
 
  private:
   const model::Classifier* classifier_;

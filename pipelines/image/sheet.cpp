@@ -1,16 +1,15 @@
 #include "pipelines/image/sheet.h"
 
 #include <png.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cmath>
 #include <string>
-#include <system_error>
+#include <string_view>
 
 #include "pipelines/error.h"
+#include "pipelines/input_file.h"
 
 namespace extattn::image {
 namespace {
@@ -84,25 +83,36 @@ void Sheet::draw(size_t tile, std::span<const uint8_t> photo, std::span<const fl
   write_number(number, lines, tile_);
 }
 
-void Sheet::write(const std::filesystem::path& path) const {
+std::string Sheet::as_png() const {
   png_image png{.version = PNG_IMAGE_VERSION,
                 .width = static_cast<png_uint_32>(size_.width),
                 .height = static_cast<png_uint_32>(size_.height),
                 .format = PNG_FORMAT_RGB,
                 .flags = PNG_IMAGE_FLAG_FAST};
-  const std::string unfinished = path.string() + "." + std::to_string(getpid()) + ".part";
-  // On a failure, libpng removes the file, but says only "Write Error" of a full disk.
-  errno = 0;
-  if (png_image_write_to_file(&png, unfinished.c_str(), 0, pixels_.data(), 0, nullptr) == 0) {
-    const std::string cause = errno != 0 ? std::generic_category().message(errno) : png.message;
-    throw Error("cannot write " + path.string() + ": " + cause);
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(png);
+  std::string bytes(size, '\0');
+  // With that much room, only an allocation can fail.
+  if (png_image_write_to_memory(&png, bytes.data(), &size, 0, pixels_.data(), 0, nullptr) == 0) {
+    throw std::bad_alloc();
   }
-  std::error_code problem;
-  std::filesystem::rename(unfinished, path, problem);
-  if (!problem) return;
-  const std::string cause = problem.message();
-  std::filesystem::remove(unfinished, problem);
-  throw Error("cannot write " + path.string() + ": " + cause);
+  bytes.resize(size);
+  return bytes;
+}
+
+bool is_sheet(const std::filesystem::path& path) {
+  using namespace std::string_view_literals;
+  const std::string name = path.filename();
+  const size_t block = name.rfind(".block");
+  if (block == std::string::npos || !name.ends_with(".png")) return false;
+  if (name.find_first_of("0123456789", block) != block + ".block"sv.size()) return false;
+  try {
+    // As `as_png` leaves it: 8-bit RGB, and only an sRGB chunk before the pixels.
+    const std::string start = InputFile(path).read_text(0, 54);
+    return start.find("\x08\x02\0\0\0"sv, 24) == 24 && start.find("sRGB", 37) == 37 &&
+           start.find("IDAT", 50) == 50;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 }  // namespace extattn::image

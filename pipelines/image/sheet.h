@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "pipelines/model/config.h"
@@ -23,8 +24,7 @@ class Sheet {
   void draw(std::size_t tile, std::span<const std::uint8_t> photo, std::span<const float> heat,
             model::Size grid, std::size_t number);
 
-  // As a PNG. An error names the file and the cause.
-  void write(const std::filesystem::path& path) const;
+  [[nodiscard]] std::string as_png() const;
 
  private:
   const runtime::Target* target_;
@@ -33,5 +33,8 @@ class Sheet {
   model::Size size_{};
   std::vector<std::uint8_t> pixels_;
 };
+
+// Whether --maps drew the file, going by its name and its header.
+bool is_sheet(const std::filesystem::path& path);
 
 }  // namespace extattn::image

@@ -2,6 +2,8 @@
 
 import argparse
 import importlib
+import os
+import signal
 import sys
 
 # Each tool's module, and the pip extra that holds what it needs.
@@ -22,8 +24,20 @@ def main() -> None:
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="see TOOL --help")
     chosen = parser.parse_args()
     module, extra = TOOLS[chosen.tool]
+    # So that a tool removes its unfinished files, as it does on Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        sys.exit(importlib.import_module(module).main(chosen.arguments))
+        status = importlib.import_module(module).main(chosen.arguments)
+        print(end="", flush=True)
+        sys.exit(status)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except MemoryError:
+        sys.exit(f"extattn {chosen.tool}: out of memory")
+    except BrokenPipeError:
+        # Python would flush it again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(f"extattn {chosen.tool}: cannot write the output")
     except ModuleNotFoundError as error:
         package = (error.name or "extattn").partition(".")[0]
         if package == "extattn":

@@ -98,7 +98,7 @@ def test_eval_scores_a_folder_per_class(extattn, tmp_path):
     assert result.status == 1
     assert result.lines[0].items() >= {"images": 4, "failed": 1, "top1": 0.75}.items()
 
-    (tmp_path / "lion").mkdir()
+    (tmp_path / "truck").rename(tmp_path / "lion")
     result = extattn("eval", tmp_path)
     assert (result.status, result.stdout) == (1, "")
     assert "lion: the model has no class of this name" in result.stderr

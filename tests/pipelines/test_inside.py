@@ -64,12 +64,52 @@ def test_maps_that_cannot_be_made(extattn, tmp_path):
     result = extattn("classify", CAT, "--maps", model)
     assert (result.status, result.stderr.startswith(f"extattn: {model}: ")) == (1, True)
 
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("command", ["classify", "eval"])
+@pytest.mark.parametrize("maps", ["maps", ".", "a/../b/inner"])
+def test_a_later_run_does_not_take_the_sheets(extattn, tmp_path, photos, command, maps):
     model, _ = small_models.make(tmp_path, MODEL)
-    blocked = tmp_path / "maps" / "1-cat.block1.head0.png"
-    blocked.mkdir(parents=True)
-    result = extattn("classify", CAT, "--model", model, "--maps", blocked.parent)
-    assert (result.status, f"cannot write {blocked}" in result.stderr) == (1, True)
-    assert list(blocked.parent.iterdir()) == [blocked]
+    folder = tmp_path / "photos"
+
+    def images_of(*arguments):
+        result = extattn(command, ".", "--model", model, "--json", *arguments, cwd=folder)
+        assert result.status == 0
+        return sum(line.get("images", 1) for line in result.lines)
+
+    assert images_of("--maps", maps) == len(photos)
+    first = contents(folder)
+    assert len(first) > len(photos)
+    assert images_of("--maps", folder / maps) == images_of() == len(photos)
+    assert contents(folder) == first
+
+
+def test_a_shells_wildcard_does_not_bring_the_sheets_back(extattn, tmp_path):
+    shutil.copy(CAT, tmp_path)
+    for _ in range(2):
+        (line,) = extattn("classify", *tmp_path.glob("*.png"), "--maps", tmp_path, "--json").lines
+        assert line["image"] == str(tmp_path / "cat.png")
+
+
+def test_no_file_is_written_over(extattn, tmp_path, photos):
+    model, _ = small_models.make(tmp_path, MODEL)
+    maps = tmp_path / "maps"
+    (maps / "1-0.block2.png").mkdir(parents=True)
+    (maps / "1-0.block1.head1.png").symlink_to(tmp_path / "nowhere")
+    own_photo = shutil.copy(CAT, maps / "1-0.block1.head0.png")
+    namesake = shutil.copy(photos[1], tmp_path / "0.png")
+    for photo in (photos[0], namesake):
+        before = contents(tmp_path)
+        result = extattn("classify", photo, "--model", model, "--maps", maps, "--json")
+        after = contents(tmp_path)
+        assert (result.status, after.items() >= before.items()) == (0, True)
+        assert sorted(map(str, after.keys() - before.keys())) == result.lines[0]["maps"]
+        assert "have their names: 3" in result.stderr
+    (maps / "1-0.block1.head1.png").unlink()
+    assert [line["image"] for line in extattn("classify", maps, "--json").lines] == [str(own_photo)]
 
 
 def test_eval_finds_the_images_that_excite_each_slot(extattn, tmp_path, photos):

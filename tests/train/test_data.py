@@ -1,48 +1,63 @@
-"""Training must see the pixels that `extattn classify` sees."""
+"""Training must take the files that the command takes, for the same classes."""
 
-import io
+import json
 import os
-import subprocess
+from collections import Counter
 
-import numpy as np
 import pytest
 import torch
 from PIL import Image
+from tools import call
 
+import model_files
+import small_models
+from class_folders import LABELS, REFUSALS, SPELLINGS, littered, put_cats
+from extattn.train import command, evaluate
 from extattn.train.augment import cut_mix, reframe
 from extattn.train.config import Preprocessing
-from extattn.train.data import Examples, hold_out, load_classes
-from extattn.train.images import read_image
-from paths import BIN, CAT
+from extattn.train.data import Examples, hold_out, load_classes, load_folder, load_photos
+from paths import CAT, DEFAULT_MODEL
 
 PHOTO = Image.open(CAT).convert("RGB").resize((30, 20))
-RGBA = Image.merge("RGBA", [*PHOTO.split(), Image.linear_gradient("L").resize(PHOTO.size)])
-DEEP = Image.fromarray(np.asarray(PHOTO.convert("L")).astype(np.uint16) * 257)
 
 
-@pytest.mark.parametrize("orientation", [1, 3, 6, 7])
-@pytest.mark.parametrize(
-    ("kind", "image", "options"),
-    [
-        ("JPEG", PHOTO, {}),
-        ("JPEG", PHOTO.convert("CMYK"), {}),
-        ("PNG", RGBA, {}),
-        ("PNG", RGBA.convert("LA"), {}),
-        ("PNG", RGBA.quantize(), {}),
-        ("PNG", PHOTO, {"transparency": PHOTO.getpixel((0, 0))}),
-        ("PNG", DEEP, {"transparency": DEEP.getpixel((0, 0))}),
-        ("TIFF", RGBA, {}),
-        ("WEBP", RGBA, {"lossless": True}),
-        ("BMP", PHOTO, {}),
-    ],
-)
-def test_an_image_is_read_as_the_command_reads_it(tmp_path, kind, image, options, orientation):
-    path, exif = tmp_path / "no-extension", Image.Exif()
-    exif[0x0112] = orientation
-    image.save(path, kind, exif=exif, **options)
-    dumped = subprocess.run([BIN / "dump_pixels", path], capture_output=True, check=True).stdout
-    want = Image.open(io.BytesIO(dumped))
-    np.testing.assert_array_equal(read_image(path, Preprocessing(*want.size)), want)
+def test_litter_sheets_and_spelling_are_seen_through(extattn, tmp_path, capsys):
+    folder = littered(tmp_path / "photos")
+    for maps in (".", "maps", "Cat"):
+        assert extattn("classify", CAT, "--maps", folder / maps).status == 0
+    examples = load_folder(folder, LABELS, Preprocessing())
+    assert Counter(LABELS[y] for y in examples.y()) == Counter(SPELLINGS.values())
+    assert "no class's folder" not in capsys.readouterr().err
+    assert len(load_photos(folder, Preprocessing())) == len(SPELLINGS)
+    assert load_classes(folder, Preprocessing())[0] == sorted(SPELLINGS)
+    assert '"Cat" and "cat " are two classes' in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("labels", "name", "cause"), REFUSALS)
+def test_a_name_that_means_no_one_class_is_refused(tmp_path, labels, name, cause):
+    with pytest.raises(ValueError, match=cause):
+        load_folder(put_cats(tmp_path, [f"{name}/1.png"]), labels, Preprocessing())
+
+
+def test_an_image_in_no_class_is_named(colours, capsys):
+    _, examples = load_classes(put_cats(colours, ["stray.png"]), Preprocessing())
+    assert len(examples) == 60
+    assert "stray.png: the image is in no class's folder" in capsys.readouterr().err
+
+
+def test_classes_of_one_name_count_as_one(tmp_path, capsys):
+    model, _ = small_models.make(tmp_path, small_models.describe([]) | {"labels": ["crane"] * 7})
+    call(evaluate, put_cats(tmp_path / "photos", ["crane/1.png"]), "--model", model)
+    assert json.loads(capsys.readouterr().out) == {"images": 1, "top1": 1}
+
+
+def test_fine_tuning_keeps_the_classes_that_the_model_spells_otherwise(tmp_path):
+    folder, out = put_cats(tmp_path / "photos", ["Cat/1.png", "DOG/1.png"]), tmp_path / "out"
+    call(command, folder, "--from", DEFAULT_MODEL, "--epochs", 0, "--out", out)
+    (known, before), (metadata, after) = map(model_files.read, (DEFAULT_MODEL, out))
+    rows = [known["labels"].index(label) for label in ("cat", "dog")]
+    assert metadata["labels"] == ["Cat", "DOG"]
+    assert (after["head.weight"] == before["head.weight"][rows]).all()
 
 
 def test_what_cannot_be_read_is_named_and_skipped(colours, capsys):

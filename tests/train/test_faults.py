@@ -7,11 +7,12 @@ import sys
 from contextlib import contextmanager
 
 import pytest
+import torch
 from tools import call, refusal
 
 from extattn.study import command as study
 from extattn.study.records import Records
-from extattn.train import command, convert
+from extattn.train import command, convert, evaluate
 from programs import FROM_CHECKOUT
 
 EARLIER = b'{"earlier": true}\n'
@@ -130,3 +131,29 @@ def test_a_kill_during_a_write_leaves_earlier_files_whole(tmp_path):
     )
     assert printed.split() == [str(signal.SIGXFSZ.value)] * 3
     assert contents(tmp_path).items() >= earlier.items()
+
+
+TERMINATED_WHILE_WRITING = """
+import os, runpy, signal
+from pathlib import Path
+from extattn.train import evaluate, files
+
+os.fsync = lambda _: os.kill(os.getpid(), signal.SIGTERM)
+evaluate.main = lambda _: files.write_whole(Path("model"), b"new")
+runpy.run_module("extattn", run_name="__main__")
+"""
+
+
+def test_sigterm_during_a_write_leaves_no_unfinished_file(tmp_path):
+    (tmp_path / "model").write_bytes(EARLIER)
+    program = [sys.executable, "-c", TERMINATED_WHILE_WRITING, "evaluate"]
+    result = subprocess.run(program, cwd=tmp_path, env=FROM_CHECKOUT, capture_output=True)
+    assert (result.returncode, result.stderr) == (130, b"")
+    assert contents(tmp_path) == {"model": EARLIER}
+
+
+def test_running_out_of_memory_is_said_plainly(colours, small_model, capsys, monkeypatch):
+    monkeypatch.setattr(evaluate, "outputs_of", lambda *_: torch.empty(2**50))
+    folder = colours.rename(colours.with_name("a")).parent
+    status, message = refusal(capsys, evaluate, folder, "--model", small_model("ViT"))
+    assert (status, "out of memory" in message, "Allocator" in message) == (1, True, False)

@@ -11,6 +11,7 @@ from torch import nn
 from . import model_file, options, transfer
 from .augment import AUGMENTATIONS
 from .checkpoint import Checkpoint
+from .class_names import ClassNames
 from .config import Architecture, Convolution, Preprocessing, sa_heads_for
 from .console import check_writable, errors_in_one_line, within
 from .data import Examples, class_names, hold_out, load_classes
@@ -87,6 +88,13 @@ def _held_out_accuracy(model: nn.Module, held_out: Examples) -> str:
     return f"held-out top-1 {accuracy(model, held_out):.4f}  " if len(held_out) else ""
 
 
+def _as_the_model_spells(labels: list[str], model: Classifier) -> list[str]:
+    """So that the folder Cat keeps what the model has learnt of the class cat."""
+    names = ClassNames(model.labels)
+    spelt = [meant[0] for meant in map(names.meant_by, labels) if len(meant) == 1]
+    return spelt if len({*spelt}) == len(labels) else labels
+
+
 def _on_backbone(
     arguments: argparse.Namespace, backbone: Classifier, labels: list[str], examples: Examples
 ) -> tuple[Classifier, nn.Module, Examples]:
@@ -100,8 +108,8 @@ def _on_backbone(
     def fit_head(model: Classifier) -> transfer.Top:
         top, device = transfer.Top(model, depth), model.position.device
         features = outputs_of(lambda x: top.pool(top.blocks(x.to(device))), training)
-        model.labels = labels
-        top.head = model.head = transfer.linear_head(features, training.y(), len(labels))
+        top.head = transfer.linear_head(features, training.y(), len(labels))
+        model.set_classes(labels, top.head)
         return top
 
     top = fit_head(backbone)
@@ -135,7 +143,8 @@ def _train(arguments: argparse.Namespace) -> None:
         model, learner, examples = _on_backbone(arguments, model, labels, examples)
     training, held_out = hold_out(examples.to(device), arguments.validation)
     if arguments.start:
-        transfer.relabel(model, labels, training)
+        transfer.relabel(model, _as_the_model_spells(labels, model), training)
+        model.labels = labels
     elif not source:
         model.labels = labels
         model.head = nn.Linear(model.head.in_features, len(labels)).to(device)

@@ -1,6 +1,7 @@
 """What the training tools share on the command line."""
 
 import argparse
+import errno
 import math
 import os
 import sys
@@ -44,16 +45,34 @@ def check_writable(parser: argparse.ArgumentParser, path: Path) -> None:
         parser.error(f"cannot write a file at {path}")
 
 
+def _is_out_of_memory(error: BaseException | None) -> bool:
+    if error is None:
+        return False
+    # On a CPU, neither PyTorch nor Python's threads have a class for this failure.
+    signs = (
+        "DefaultCPUAllocator",
+        "bad_alloc",
+        "can't start new thread",
+        os.strerror(errno.ENOMEM),
+    )
+    return (
+        isinstance(error, MemoryError | OutOfMemoryError)
+        or any(sign in str(error) for sign in signs)
+        or _is_out_of_memory(error.__cause__)
+    )
+
+
 @contextmanager
 def errors_in_one_line(parser: argparse.ArgumentParser) -> Iterator[None]:
     try:
         yield
-    except (ValueError, OSError) as error:
-        parser.exit(1, f"{parser.prog}: {error}\n")
-    except (MemoryError, RuntimeError) as error:
-        # On a CPU, PyTorch has no class for this failure.
-        if not isinstance(error, (MemoryError, OutOfMemoryError)) and "Allocator" not in str(error):
+    except BrokenPipeError:
+        raise
+    except (ValueError, OSError, MemoryError, RuntimeError) as error:
+        if _is_out_of_memory(error):
+            parser.exit(1, f"{parser.prog}: out of memory: try a smaller --batch or network\n")
+        if isinstance(error, RuntimeError):
             raise
-        parser.exit(1, f"{parser.prog}: out of memory: try a smaller --batch or network\n")
+        parser.exit(1, f"{parser.prog}: {error}\n")
     except KeyboardInterrupt:
         parser.exit(130, f"{parser.prog}: interrupted; run the same command to go on\n")

@@ -15,9 +15,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .class_names import ClassNames, plain_spelling
 from .config import Preprocessing
 from .console import progress, warn
-from .images import NotAnImageError, files_under, read_image, visible
+from .folders import files_under, is_sheet, visible
+from .images import NotAnImageError, read_image
 
 _FILES_A_TASK = 32
 
@@ -69,7 +71,24 @@ def class_names(folder: Path) -> list[str]:
     return [path.name for path in visible(folder) if path.is_dir()]
 
 
-def _load(folder: Path, files: list[tuple[Path, int]], wanted: Preprocessing) -> Examples:
+def _is_image(path: Path) -> bool:
+    """Whether it is meant to be one, though it may be damaged."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            read_image(path, Preprocessing())
+    except Exception as error:
+        return not isinstance(error, NotAnImageError)
+    return not is_sheet(path)
+
+
+def _load(
+    folder: Path, listed: list[tuple[Path, int]], wanted: Preprocessing, others: int = 0
+) -> Examples:
+    """`others` counts the files that are already known not to be images."""
+    files = [(path, label) for path, label in listed if not is_sheet(path)]
+    if len(files) < len(listed):
+        warn(f"skipped {len(listed) - len(files)} of the files in {folder}, which --maps drew")
     pixels = on_disk((max(1, len(files)), wanted.height, wanted.width, 3), torch.uint8).numpy()
 
     def read(first: int) -> list[np.ndarray | Exception]:
@@ -82,7 +101,7 @@ def _load(folder: Path, files: list[tuple[Path, int]], wanted: Preprocessing) ->
         return outcomes
 
     classes: list[int] = []
-    others, pool = 0, ThreadPoolExecutor(torch.get_num_threads())
+    pool = ThreadPoolExecutor(torch.get_num_threads())
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Pillow's name no file
         try:
@@ -90,6 +109,8 @@ def _load(folder: Path, files: list[tuple[Path, int]], wanted: Preprocessing) ->
             for (path, label), outcome in zip(progress(files, "reading"), outcomes, strict=True):
                 if isinstance(outcome, NotAnImageError):
                     others += 1
+                elif isinstance(outcome, MemoryError):
+                    warn(f"skipped {path}: out of memory")
                 elif isinstance(outcome, Exception):
                     warn(f"skipped {path}: {outcome}")
                 else:
@@ -105,14 +126,34 @@ def _load(folder: Path, files: list[tuple[Path, int]], wanted: Preprocessing) ->
     return Examples(inputs, torch.tensor(classes), torch.arange(len(classes)))
 
 
+def _label_of(folder: Path, names: ClassNames) -> str:
+    meant = names.meant_by(folder.name)
+    if not meant:
+        raise ValueError(f"{folder}: the model has no class of this name")
+    if len(meant) > 1:
+        raise ValueError(
+            f'{folder}: the name is ambiguous: it could be the class "{meant[0]}" or "{meant[-1]}"'
+        )
+    return meant[0]
+
+
 def load_folder(folder: Path, labels: Sequence[str], preprocessing: Preprocessing) -> Examples:
-    """A folder per class. An unreadable image is named on stderr and skipped."""
-    indices, files = {label: index for index, label in enumerate(labels)}, []
-    for name in class_names(folder):
-        if name not in indices:
-            raise ValueError(f"{folder / name}: the model has no class of this name")
-        files += [(path, indices[name]) for path in files_under(folder / name, (folder.resolve(),))]
-    return _load(folder, files, preprocessing)
+    """A folder per class. An image that is unreadable or in no class is named and skipped."""
+    indices, names = {label: index for index, label in enumerate(labels)}, ClassNames(labels)
+    files, others = [], 0
+    for path in visible(folder):
+        if path.is_dir():
+            below = list(files_under(path, {folder.resolve()}))
+            if any(map(_is_image, below)):
+                index = indices[_label_of(path, names)]
+                files += [(file, index) for file in below]
+            else:
+                warn(f"left out the class {path.name}, which has no image")
+        elif _is_image(path):
+            warn(f"skipped {path}: the image is in no class's folder")
+        elif not is_sheet(path):
+            others += 1
+    return _load(folder, files, preprocessing, others)
 
 
 def load_classes(folder: Path, preprocessing: Preprocessing) -> tuple[list[str], Examples]:
@@ -124,8 +165,11 @@ def load_classes(folder: Path, preprocessing: Preprocessing) -> tuple[list[str],
     examples = load_folder(folder, names, preprocessing)
     present, classes = torch.unique(examples.classes, return_inverse=True)
     labels = [names[index] for index in present.tolist()]
-    for name in sorted({*names} - {*labels}):
-        warn(f"left out the class {name}, which has no image")
+    # They may well be two, as with the letters A and a.
+    spellings: dict[str, str] = {}
+    for label in labels:
+        if (first := spellings.setdefault(plain_spelling(label), label)) != label:
+            warn(f'"{first}" and "{label}" are two classes; if they are one, join their folders')
     if len(labels) < 2:
         raise ValueError(f"{folder} needs at least two classes with images")
     return labels, replace(examples, classes=classes)
@@ -133,7 +177,7 @@ def load_classes(folder: Path, preprocessing: Preprocessing) -> tuple[list[str],
 
 def load_photos(folder: Path, preprocessing: Preprocessing) -> Examples:
     """Every image under a folder, as one class."""
-    return _load(folder, [(path, 0) for path in files_under(folder)], preprocessing)
+    return _load(folder, [(path, 0) for path in files_under(folder, set())], preprocessing)
 
 
 def hold_out(examples: Examples, fraction: float) -> tuple[Examples, Examples]:

@@ -38,4 +38,8 @@ def main(argv: list[str]) -> None:
     with errors_in_one_line(parser):
         model = model_file.load(arguments.model)
         examples = load_folder(arguments.folder, model.labels, model.preprocessing)
-    print(json.dumps({"images": len(examples), "top1": accuracy(model, examples)}))
+        guesses = outputs_of(model.eval(), examples).argmax(dim=1).tolist()
+    # By name, as the command does: ImageNet has two classes called crane.
+    pairs = zip(guesses, examples.y().tolist(), strict=True)
+    right = sum(model.labels[guess] == model.labels[truth] for guess, truth in pairs)
+    print(json.dumps({"images": len(examples), "top1": right / len(examples)}))
