@@ -36,7 +36,13 @@ if (NOT extattn_linker)
 endif ()
 set(joined "${PROJECT_BINARY_DIR}/extattn.o")
 if (APPLE)
-    set(join COMMAND ${extattn_linker} -r -all_load -exported_symbols_list "${exports}" ${archives} -o "${joined}")
+    list(TRANSFORM CMAKE_OSX_ARCHITECTURES PREPEND "-arch;" OUTPUT_VARIABLE platform)
+    if (CMAKE_OSX_SYSROOT)
+        list(APPEND platform -isysroot "${_CMAKE_OSX_SYSROOT_PATH}")
+    endif ()
+    # Apple's linker must be told the platform, which the compiler does.
+    set(join COMMAND "${CMAKE_CXX_COMPILER}" ${platform} -r -nostdlib -Wl,-all_load
+             "-Wl,-exported_symbols_list,${exports}" ${archives} -o "${joined}")
 else ()
     # A template's group would otherwise be dropped for the application's copy, which it can no longer call.
     # lld joins Hexagon's attributes end to end, which no linker can read.
@@ -52,8 +58,7 @@ set(extattn_cxx_libraries ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
 list(FILTER extattn_cxx_libraries INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+.*|m)$")
 set(needs ${CMAKE_DL_LIBS})
 if (extattn_has_pool)
-    find_package(Threads REQUIRED)
-    list(APPEND needs Threads::Threads "$<BUILD_INTERFACE:${PTHREADPOOL_LIBRARY}>" "$<INSTALL_INTERFACE:pthreadpool>")
+    list(APPEND needs Threads::Threads)
 endif ()
 
 function(extattn_add_library name kind exported)

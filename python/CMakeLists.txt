@@ -7,14 +7,11 @@ nanobind_add_module(extattn_python NOMINSIZE NB_SUPPRESS_WARNINGS
     bindings/arrays.cpp bindings/classifier.cpp bindings/module.cpp bindings/operator.cpp)
 target_link_libraries(extattn_python PRIVATE extattn::extattn extattn_options)
 target_link_options(extattn_python PRIVATE LINKER:--exclude-libs,ALL)
-set_target_properties(extattn_python PROPERTIES OUTPUT_NAME _native INSTALL_RPATH "$ORIGIN")
+set_target_properties(extattn_python PROPERTIES OUTPUT_NAME _native)
 
 if (SKBUILD)
-    # The wheel carries pthreadpool, under the name that the loader asks for.
-    file(REAL_PATH "${PTHREADPOOL_LIBRARY}" pthreadpool)
     install(TARGETS extattn_python LIBRARY DESTINATION extattn)
     install(FILES "${extattn_DEFAULT_MODEL}" DESTINATION extattn)
-    install(FILES "${pthreadpool}" DESTINATION extattn RENAME libpthreadpool.so.0)
     # What the tools `generate` and `tune` compile, and check against.
     install(DIRECTORY ../cmake ../generators ../runtime DESTINATION extattn/sources)
     install(FILES ../tests/reference.py DESTINATION extattn/sources/tests)

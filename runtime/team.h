@@ -25,19 +25,27 @@ struct Range {
 
 class Team {
  public:
+  using ParallelFor = decltype(extattn_thread_pool::parallel_for);
+
   // The calling thread alone.
   Team() = default;
-  Team(const extattn_thread_pool& pool, size_t size) : pool_(pool), size_(size) {}
+  // Work too brief to repay waking a thread goes to `for_brief_work`, if that is not null.
+  Team(const extattn_thread_pool& pool, size_t size, ParallelFor for_brief_work = nullptr)
+      : pool_(pool), for_brief_work_(for_brief_work), size_(size) {}
 
   [[nodiscard]] size_t size() const { return size_; }
 
   [[nodiscard]] Team at_most(size_t workers) const {
-    return {pool_, std::clamp<size_t>(workers, 1, size_)};
+    Team fewer = *this;
+    fewer.size_ = std::clamp<size_t>(workers, 1, size_);
+    return fewer;
   }
 
   // As many workers as this much arithmetic repays.
   [[nodiscard]] Team for_work(size_t multiply_adds) const {
-    return at_most(multiply_adds / kLeastMultiplyAdds);
+    Team enough = at_most(multiply_adds / kLeastMultiplyAdds);
+    enough.is_brief_ = for_brief_work_ != nullptr && multiply_adds < kMostBriefMultiplyAdds;
+    return enough;
   }
 
   // Cuts 0..count at multiples of `grain` into near-equal parts, and calls task(worker, Range) on
@@ -58,7 +66,7 @@ class Team {
       const Range part{cut(worker), std::min(cut(worker + 1), count)};
       if (part.begin < part.end) task(worker, part);
     };
-    pool_.parallel_for(
+    (is_brief_ ? for_brief_work_ : pool_.parallel_for)(
         pool_.context,
         [](void* argument, size_t worker) { (*static_cast<decltype(work)*>(argument))(worker); },
         &work, workers);
@@ -77,8 +85,13 @@ class Team {
   // About 6 microseconds on an AVX-512 core. Less does not pay for handing the work over.
   static constexpr size_t kLeastMultiplyAdds = 800'000;
 
+  // About 75 microseconds. Waking a thread costs the caller 10, and it arrives 30 or more later.
+  static constexpr size_t kMostBriefMultiplyAdds = 10'000'000;
+
   extattn_thread_pool pool_{};
+  ParallelFor for_brief_work_ = nullptr;
   size_t size_ = 1;
+  bool is_brief_ = false;
 };
 
 }  // namespace extattn::runtime

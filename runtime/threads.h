@@ -1,6 +1,7 @@
 // Turns the thread options into a Team.
 #pragma once
 
+#include "runtime/affinity.h"
 #include "runtime/error.h"
 #include "runtime/team.h"
 
@@ -8,8 +9,8 @@ namespace extattn::runtime {
 
 inline constexpr int kMaxThreads = 1024;
 
-// The CPUs that the calling thread may run on, or the container's quota if that is fewer.
-size_t available_cpus();
+// Those of the affinity, or the container's quota if that is fewer.
+size_t available_cpus(const Affinity& affinity = {});
 
 class SharedPool;
 
@@ -25,7 +26,7 @@ class Threads {
   [[nodiscard]] const Team& team() const { return team_; }
 
  private:
-  [[nodiscard]] Status join_shared_pool(size_t size);
+  [[nodiscard]] Status join_shared_pool(size_t size, const Affinity& affinity);
 
   SharedPool* shared_ = nullptr;
   Team team_;

@@ -5,13 +5,14 @@ build=$root/build/release
 
 # Each system package, and a header that shows that it is there.
 libraries=(
-    libpthreadpool-dev:pthreadpool.h
+    libeigen3-dev:eigen3/Eigen/Core
     libopencv-imgcodecs-dev:opencv4/opencv2/imgcodecs.hpp
     libjpeg-dev:jpeglib.h
     libpng-dev:png.h
     libtiff-dev:tiffio.h
     libwebp-dev:webp/demux.h
     libexif-dev:libexif/exif-data.h
+    libutf8proc-dev:utf8proc.h
     libcli11-dev:CLI/CLI.hpp
     nlohmann-json3-dev:nlohmann/json.hpp
     libgtest-dev:gtest/gtest.h

@@ -35,7 +35,7 @@ def test_the_shared_library_is_small_and_needs_no_image_library(prefix):
     shared = library(prefix, "libextattn.so")
     assert shared.stat().st_size <= 10_000_000
     needed = set(re.findall(r"NEEDED +([\w+-]+)", run("objdump", "-p", shared)))
-    assert needed <= {"libpthreadpool", "libstdc++", "libm", "libgcc_s", "libc", "ld-linux-x86-64"}
+    assert needed <= {"libstdc++", "libm", "libgcc_s", "libc", "ld-linux-x86-64"}
 
 
 def test_a_second_halide_pipeline_keeps_its_runtime_and_its_error_handler(prefix, tmp_path):

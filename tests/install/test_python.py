@@ -75,7 +75,6 @@ def test_it_needs_only_numpy(python):
 def test_it_carries_every_library_but_the_toolchains(package):
     (extension,) = package.glob("_native*.so")
     found = dict(re.findall(r"(lib[\w+]+)\.so\S* => (\S+)", run("ldd", extension)))
-    assert found.pop("libpthreadpool") == str(package / "libpthreadpool.so.0")
     assert set(found) <= {"libc", "libm", "libpthread", "libdl", "libgcc_s", "libstdc++"}
 
 

@@ -1,9 +1,13 @@
+#include "runtime/threads.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <sys/wait.h>
 
 #include <bit>
+#include <csignal>
 #include <filesystem>
+#include <set>
 #include <thread>
 
 #include "tests/support/attention_case.h"
@@ -24,6 +28,36 @@ bool same_bits(const Results& a, const Results& b) {
   const auto bits = [](float value) { return std::bit_cast<std::uint32_t>(value); };
   return std::ranges::equal(a.y, b.y, {}, bits, bits);
 }
+
+std::set<pid_t> running_threads() {
+  std::set<pid_t> ids;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/task"))
+    ids.insert(std::stoi(entry.path().filename()));
+  return ids;
+}
+
+// Holds threads in a signal handler, as if the system gave them no core.
+class Frozen {
+ public:
+  explicit Frozen(const std::set<pid_t>& threads) {
+    is_on = true;
+    std::signal(SIGUSR1, [](int) {
+      for (++held; is_on;) usleep(100);
+      --held;
+    });
+    for (const pid_t thread : threads) tgkill(getpid(), thread, SIGUSR1);
+    while (held < threads.size()) usleep(100);
+  }
+  Frozen(const Frozen&) = delete;
+  Frozen& operator=(const Frozen&) = delete;
+  ~Frozen() {
+    for (is_on = false; held > 0;) usleep(100);
+  }
+
+ private:
+  static inline std::atomic<bool> is_on;
+  static inline std::atomic<size_t> held;
+};
 
 class Threads : public AttentionTest {
  protected:
@@ -75,22 +109,60 @@ TEST_P(Threads, SeveralMayRunOneOperatorAtOnce) {
 }
 
 TEST_P(Threads, NoneStartsUnderAnAffinityMaskOfOneCpu) {
-  const auto running = [] {
-    return std::ranges::distance(std::filesystem::directory_iterator("/proc/self/task"));
-  };
   const std::jthread confined([&] {
     cpu_set_t one{};
     CPU_SET(sched_getcpu(), &one);
     ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
     const AttentionCase test = random_case(kSharedShapes.front());
     const Results want = test.run(test.create(with_threads(1)));
-    const auto before = running();
+    const auto before = running_threads().size();
     for (const int threads : {0, 8}) {
       const Operator op = test.create(with_threads(threads));
       EXPECT_TRUE(same_bits(test.run(op), want));
-      EXPECT_LE(running(), before);
+      EXPECT_LE(running_threads().size(), before);
     }
   });
+}
+
+TEST_P(Threads, ACallerNeverWaitsForAWorkerThatHasNotBegun) {
+  if (runtime::available_cpus() == 1) GTEST_SKIP() << "there is only one CPU";
+  const AttentionCase test = random_case(kSharedShapes.front());
+  const Results want = test.run(test.create(with_threads(2)));  // an emulator starts its threads
+  const std::set<pid_t> before = running_threads();
+  const Operator op = test.create(with_threads(2));
+  EXPECT_TRUE(same_bits(test.run(op), want));
+  std::set<pid_t> workers = running_threads();
+  std::erase_if(workers, [&](pid_t id) { return before.contains(id); });
+  ASSERT_EQ(workers.size(), 1U);
+
+  // Until it sleeps, a worker may hold the lock of Eigen's queue for an instant.
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  const Frozen frozen(workers);
+  alarm(60);
+  for (int call = 0; call < 3; ++call) EXPECT_TRUE(same_bits(test.run(op), want));
+  alarm(0);
+}
+
+TEST(Pool, RunsEachPartOnceAndSomeOnItsWorkers) {
+  if (runtime::available_cpus() == 1) GTEST_SKIP() << "there is only one CPU";
+  runtime::Threads threads;
+  ASSERT_EQ(threads.init(0), EXTATTN_OK);
+  const size_t parts = threads.team().size();
+  const std::thread::id caller = std::this_thread::get_id();
+  for (const size_t multiply_adds : {size_t{2'000'000}, SIZE_MAX}) {
+    std::atomic<bool> was_helped = false;
+    std::vector<int> runs(parts);
+    int rounds = 0;
+    for (; rounds < 2000 || (!was_helped && rounds < 200'000); ++rounds) {
+      threads.team().for_work(multiply_adds).share(parts, 1, [&](size_t, runtime::Range some) {
+        for (size_t part = some.begin; part < some.end; ++part) ++runs[part];
+        if (std::this_thread::get_id() != caller) was_helped = true;
+        if (!was_helped) std::this_thread::sleep_for(std::chrono::microseconds(20));
+      });
+    }
+    EXPECT_EQ(runs, std::vector(parts, rounds));
+    EXPECT_TRUE(was_helped);
+  }
 }
 
 TEST_P(Threads, AForkedChildCanGoOnUsingAnOperator) {

@@ -27,7 +27,7 @@ typedef enum extattn_status {
   EXTATTN_INVALID_ARGUMENT = 1,
   EXTATTN_OUT_OF_MEMORY = 2,
   EXTATTN_UNSUPPORTED = 3, /* a target that this machine cannot run, or a size past a limit */
-  EXTATTN_DEVICE_ERROR = 4 /* the GPU's driver reported a failure */
+  EXTATTN_DEVICE_ERROR = 4 /* a GPU failed or was reset, or a DSP's vector unit was not to be had */
 } extattn_status;
 
 /* Why the calling thread's last failed call failed. Valid until its next failure. */
@@ -64,7 +64,7 @@ typedef struct extattn_options {
   extattn_thread_pool pool; /* parallel_for NULL: the library's own */
   int weights_per_call; /* nonzero: the config's weights are not read, and each call brings them */
   int device;           /* which GPU the target "cuda" uses */
-  extattn_precision precision;
+  extattn_precision precision; /* the target "hexagon" has only int8, and takes zero to mean that */
 } extattn_options;
 
 /* From a head's [N, S] scores to its attention. */
