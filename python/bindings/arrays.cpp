@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <new>
 
+#include "python/bindings/gil.h"
+
 namespace extattn::python {
 namespace {
 
@@ -46,7 +48,8 @@ void expect_kind(const char* name, const Input& array, nb::dlpack::dtype type, G
 }
 
 Input dense_copy(const char* name, nb::handle object, nb::dlpack::dtype type, Gpu gpu) {
-  const nb::object copy = nb::module_::import_("extattn._arrays").attr("dense_copy")(object);
+  const nb::object copy = parked_if_ended(
+      [&] { return nb::module_::import_("extattn._arrays").attr("dense_copy")(object); });
   return take_input(name, copy, type, gpu);
 }
 

@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "python/bindings/classifier.h"
+#include "python/bindings/gil.h"
 #include "python/bindings/operator.h"
 
 namespace extattn::python {
@@ -83,6 +84,7 @@ void check(const Operator& op, const std::vector<std::optional<Extents>>& weight
 void define(nb::module_& module) {
   // Cached operators live until the process ends.
   nb::set_leak_warnings(false);
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(park_threads_that_python_ends));
   module.def("version", extattn_version);
   module.def("targets", targets, "The names of the targets that can run here, the CPU's first.");
   define_classifier(module);

@@ -106,8 +106,9 @@ class Operator::Call {
     throw_unless_ok(extattn_workspace_size(op_.op_.get(), &call_, &call_.workspace_bytes));
     Output workspace;
     if (call_.workspace_bytes > 0) {
-      workspace =
-          take_output("the workspace", allocate(call_.workspace_bytes), nb::dtype<uint8_t>(), gpu_);
+      workspace = take_output("the workspace",
+                              parked_if_ended([&] { return allocate(call_.workspace_bytes); }),
+                              nb::dtype<uint8_t>(), gpu_);
       call_.workspace = workspace.data();
       call_.workspace_bytes = workspace.size();
     }
@@ -123,9 +124,9 @@ class Operator::Call {
     const bool ready =
         PyCapsule_CheckExact(object.ptr()) ||
         (nb::try_cast(object, given, false) && given.dtype() == kCount && given.ndim() == 1);
-    const nb::object counts =
-        ready ? nb::borrow(object)
-              : nb::module_::import_("extattn._arrays").attr("slot_counts")(object, batch());
+    const nb::object counts = ready ? nb::borrow(object) : parked_if_ended([&] {
+      return nb::module_::import_("extattn._arrays").attr("slot_counts")(object, batch());
+    });
     active_slots_ = take_dense("active_slots", counts, kCount, gpu_);
   }
 

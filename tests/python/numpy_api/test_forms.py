@@ -60,6 +60,38 @@ def test_random_hybrid_attention(target, seed):
     case.assert_gives(op(case.laid_out(random), mask=case.mask), cases.expected_hybrid(case))
 
 
+@pytest.mark.parametrize("norm", reference.NORMS)
+def test_scale_by_tokens_counts_live_tokens_and_spares_the_bias(target, random, norm):
+    mk, mv = cases.memories(random, 12, 16)
+    x, bias = cases.normal(random, 3, 40, 12), cases.normal(random, 12)
+    mask = random.random((3, 40)) < [[1], [0.5], [0.2]]
+    options = {"norm": norm, "value_bias": bias, "scale_by_tokens": True, "target": target}
+    plain = reference.external_attention(x, mk, mv, norm=norm, mask=mask)
+    want = (plain * mask.sum(1)[:, None, None] + bias) * mask[..., None]
+    cases.assert_close(extattn.ExternalAttention(mk, mv, **options)(x, mask=mask), want, mask)
+    cases.assert_close(extattn.external_attention(x, mk, mv, mask=mask, **options), want, mask)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_hybrid_takes_every_form(target, seed):
+    random = np.random.default_rng(2000 + seed)
+    case = cases.external_case(random)
+    x = np.nan_to_num(case.x)
+    channels, mv = x.shape[2], case.weights["mv"]
+    if case.options["head_mode"] == "full":
+        case.weights["mv"] = cases.normal(random, channels, mv.shape[1])
+        case.weights.pop("value_bias", None)
+    qkv, out = (cases.normal(random, n * channels, channels, scale=channels**-0.5) for n in (3, 1))
+    options = case.weights | case.options | {"qkv": qkv, "out": out, "sa_heads": 1}
+    y, used = extattn.HybridAttention(**options, target=target)(
+        x, **case.call, return_used_slots=True
+    )
+    case.x, case.mask = reference.low_pass(x), None
+    want, want_used = cases.expected_external(case)
+    cases.assert_close(y, want + reference.self_attention(x - case.x, qkv, out, 1))
+    np.testing.assert_array_equal(used, want_used)
+
+
 def test_hybrid_biases(target, random):
     mk, mv = cases.memories(random, 8, 4)
     x, qkv, out, shift = (cases.normal(random, *s) for s in ((2, 9, 8), (24, 8), (8, 8), (8,)))
