@@ -6,10 +6,16 @@ import sys
 from pathlib import Path
 
 from . import compare
-from .files import write_text
+from .files import check_replaceable, write_text
 from .readers import InputError, read_all
 
 DONE, REGRESSED, BAD_INPUT = 0, 1, 2
+
+_SIGNS = {
+    ".html": "<title>extattn performance report</title>",
+    ".md": "# extattn performance report",
+    ".csv": '"metric","name","variant","against"',
+}
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
@@ -64,6 +70,9 @@ def _report(inputs: list[Path], out: Path) -> int:
         page.with_suffix(".md"): as_markdown.render(contents),
         page.with_suffix(".csv"): as_csv.render(runs),
     }
+    for path in outputs:
+        if path != out:
+            check_replaceable(path, _SIGNS[path.suffix])
     page.parent.mkdir(parents=True, exist_ok=True)
     for path, text in outputs.items():
         write_text(path, text)
