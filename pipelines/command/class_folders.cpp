@@ -37,11 +37,12 @@ LabelledImages list_classes(const fs::path& folder, const std::vector<std::strin
   LabelledImages images;
   for (const std::string& name : names) {
     const fs::path path = folder / name;
+    const std::size_t sheets = images.listing.skipped_sheets();
     if (std::error_code unreadable; !fs::is_directory(path, unreadable)) {
       images.listing.add_misplaced(path, "the image is in no class's folder");
     } else if (images.listing.add_below(path, folder)) {
       images.ends[images.listing.size()] = label_of(path, class_names, labels.front());
-    } else {
+    } else if (images.listing.skipped_sheets() == sheets) {
       complain(path.string() + ": left out, since it holds no images");
     }
   }

@@ -141,6 +141,9 @@ void complain_of_memory() { std::fprintf(stderr, "extattn: %s\n", kOutOfMemory);
   std::_Exit(kSomeInputFailed);
 }
 
+// Before the static objects, which allocate.
+[[gnu::constructor(101)]] void handle_termination() { std::set_terminate(on_terminate); }
+
 }  // namespace
 }  // namespace extattn::command
 
@@ -150,7 +153,6 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGPIPE, SIG_IGN);
   command::handle_interrupts();
-  std::set_terminate(command::on_terminate);
   // A full buffer would be written in the middle of a line.
   static std::array<char, 1 << 16> buffer;
   std::setvbuf(stdout, buffer.data(), _IOLBF, buffer.size());
