@@ -13,8 +13,9 @@ set_source_files_properties(timing/peak.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp
 
 add_library(extattn_classifier STATIC
     input_file.cpp model/attention_weights.cpp model/c_api.cpp model/classifier.cpp model/config.cpp
-    model/json.cpp model/labels.cpp model/network.cpp model/outliers.cpp model/pretrained.cpp
-    model/safetensors.cpp model/timm.cpp model/transformers.cpp)
+    model/framing.cpp model/json.cpp model/labels.cpp model/metadata.cpp model/model_source.cpp
+    model/network.cpp model/outliers.cpp model/positions.cpp model/pretrained.cpp
+    model/safetensors.cpp model/timm.cpp model/timm_names.cpp model/transformers.cpp model/vit.cpp)
 set_target_properties(extattn_classifier PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(extattn_classifier PUBLIC extattn_internals PRIVATE nlohmann_json::nlohmann_json)
 
@@ -22,25 +23,39 @@ if (NOT EXTATTN_BUILD_COMMAND)
     return()
 endif ()
 
-# OpenCV's own CMake package is in libopencv-dev, which would bring in every module.
-find_path(OPENCV_INCLUDE_DIR opencv2/imgcodecs.hpp PATH_SUFFIXES opencv4 REQUIRED)
+find_package(GIF 5.1 REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libjpeg libpng libtiff-4 libwebp libwebpdemux libexif)
+pkg_check_modules(codecs REQUIRED IMPORTED_TARGET
+    lcms2 libexif libjpeg libpng libtiff-4 libwebp libwebpdemux zlib)
 
 add_library(extattn_image STATIC
-    image/bmp.cpp image/decoders.cpp image/find_images.cpp image/jpeg.cpp image/png.cpp
-    image/read_image.cpp image/sheet.cpp image/tiff.cpp image/webp.cpp)
-target_include_directories(extattn_image SYSTEM PRIVATE "${OPENCV_INCLUDE_DIR}")
-find_library(OPENCV_core_LIBRARY opencv_core REQUIRED)
+    image/avif.cpp image/bitmap.cpp image/bmp.cpp image/codec_library.cpp image/find_images.cpp
+    image/gif.cpp image/heic.cpp image/jpeg.cpp image/orientation.cpp image/png.cpp
+    image/png_chunks.cpp image/read_image.cpp image/sheet.cpp image/tiff.cpp image/tiff_file.cpp
+    image/webp.cpp)
 target_link_libraries(extattn_image
-    PUBLIC extattn_classifier PRIVATE PkgConfig::codecs "${OPENCV_core_LIBRARY}" ${CMAKE_DL_LIBS})
+    PUBLIC extattn_classifier PRIVATE PkgConfig::codecs GIF::GIF ${CMAKE_DL_LIBS})
+
+# These are not linked. The first file that needs one loads it, by the soname that suits its headers.
+foreach (codec IN ITEMS AVIF HEIF)
+    string(TOLOWER lib${codec} package)
+    pkg_check_modules(${codec} REQUIRED ${package})
+    list(GET ${codec}_LINK_LIBRARIES 0 library)
+    file(REAL_PATH "${library}" library)
+    string(REGEX MATCH "${package}\\.(so\\.[0-9]+|[0-9.]+dylib)" soname "${library}")
+    target_compile_definitions(extattn_image PRIVATE EXTATTN_${codec}_SONAME="${soname}")
+    target_include_directories(extattn_image SYSTEM PRIVATE ${${codec}_INCLUDE_DIRS})
+endforeach ()
 
 find_package(CLI11 2 REQUIRED)
+# Static if it can be, so that starting the command loads one library fewer.
+find_library(UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc REQUIRED)
 add_library(extattn_command_objects OBJECT
-    command/batch.cpp command/bench.cpp command/classify.cpp command/eval.cpp command/info.cpp
-    command/main.cpp command/output.cpp command/scores.cpp command/slots.cpp)
+    command/batch.cpp command/bench.cpp command/class_folders.cpp command/class_names.cpp
+    command/classify.cpp command/eval.cpp command/info.cpp command/interrupts.cpp command/main.cpp
+    command/map_folder.cpp command/output.cpp command/scores.cpp command/slots.cpp)
 target_link_libraries(extattn_command_objects PRIVATE
-    extattn_image extattn_timing CLI11::CLI11 nlohmann_json::nlohmann_json)
+    extattn_image extattn_timing CLI11::CLI11 nlohmann_json::nlohmann_json "${UTF8PROC_LIBRARY}")
 
 # The model's path is absolute, or starts from the program's folder.
 function(extattn_add_command name default_model)

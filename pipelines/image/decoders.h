@@ -1,44 +1,35 @@
-// One decoder for each format.
-//
-// OpenCV decodes BMP. For the other formats it gives wrong pixels without a word, so the
-// libraries under it are called directly; each file says why.
+// One decoder for each format. Each gives the pixels that Pillow gives, of an animation's first
+// frame, and throws if the file has lost any of them.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <opencv2/core/mat.hpp>
-#include <span>
-#include <vector>
+#include <memory>
+#include <new>
 
+#include "pipelines/image/bitmap.h"
+#include "pipelines/image/orientation.h"
 #include "pipelines/input_file.h"
-#include "runtime/operators/pixels.h"
 
 namespace extattn::image {
 
-using Bytes = std::span<const std::uint8_t>;
-
-using runtime::PixelFormat;
-
-inline constexpr int kUpright = 1;
-
 struct Decoded {
-  cv::Mat pixels;  // 8 bits a channel
-  PixelFormat format;
-  int orientation = kUpright;  // as EXIF and TIFF number it
+  Bitmap pixels;
+  int orientation = kUpright;
 };
 
+Decoded decode_avif(InputFile& file);
+Decoded decode_bmp(InputFile& file);
+Decoded decode_gif(InputFile& file);
+Decoded decode_heic(InputFile& file);
 Decoded decode_jpeg(InputFile& file);
 Decoded decode_png(InputFile& file);
 Decoded decode_tiff(InputFile& file);
 Decoded decode_webp(InputFile& file);
-Decoded decode_bmp(InputFile& file);
 
-// Refuses a size past the limits.
-void check_size(std::size_t width, std::size_t height);
-
-std::vector<std::uint8_t> read_bytes(InputFile& file);
-
-// The orientation in an EXIF block, with or without the prefix that JPEG gives it.
-int exif_orientation(Bytes exif);
+// Owns what a C library has allocated. Null means that it ran out of memory.
+template <typename Object, typename Free>
+std::unique_ptr<Object, Free> owned(Object* object, Free free) {
+  if (object == nullptr) throw std::bad_alloc();
+  return {object, free};
+}
 
 }  // namespace extattn::image

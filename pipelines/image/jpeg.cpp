@@ -1,4 +1,3 @@
-// OpenCV fills the missing part of a truncated or damaged JPEG with grey, and reports success.
 #include <cstdio>
 // jpeglib.h needs FILE, and jerror.h needs jpeglib.h.
 #include <jpeglib.h>
@@ -6,6 +5,7 @@
 #include <jerror.h>
 
 #include <array>
+#include <cerrno>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -16,12 +16,13 @@
 namespace extattn::image {
 namespace {
 
-constexpr int kExifMarker = JPEG_APP0 + 1;
+constexpr int kMetadataMarker = JPEG_APP0 + 1;
 
 // Real files have about ten, and each one costs a pass over the whole image.
 constexpr int kMaxScans = 100;
 
 [[noreturn]] void throw_error(j_common_ptr jpeg) {
+  if (jpeg->err->msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
   if (jpeg->err->msg_code == JWRN_JPEG_EOF) throw Error("the JPEG is truncated");
   std::array<char, JMSG_LENGTH_MAX> message{};
   jpeg->err->format_message(jpeg, message.data());
@@ -42,13 +43,16 @@ void limit_scans(j_common_ptr jpeg) {
   }
 }
 
-int orientation_of(const jpeg_decompress_struct& jpeg) {
+Metadata metadata_of(const jpeg_decompress_struct& jpeg) {
+  using namespace std::string_view_literals;
+  constexpr std::string_view exif = "Exif\0\0"sv;
+  Metadata metadata;
   for (const auto* marker = jpeg.marker_list; marker != nullptr; marker = marker->next) {
     const std::string_view text(reinterpret_cast<const char*>(marker->data), marker->data_length);
-    // XMP uses the same marker.
-    if (text.starts_with("Exif")) return exif_orientation({marker->data, marker->data_length});
+    if (text.starts_with(exif)) metadata.exif += text.substr(exif.size());
+    if (text.starts_with("http://ns.adobe.com/xap/1.0/\0"sv)) metadata.xmp = text;
   }
-  return kUpright;
+  return metadata;
 }
 
 }  // namespace
@@ -58,6 +62,7 @@ Decoded decode_jpeg(InputFile& file) {
   // Read as it is decoded, so that an image past the limits costs only its header.
   const std::unique_ptr<FILE, int (*)(FILE*)> stream(std::fopen(file.path().c_str(), "rb"),
                                                      std::fclose);
+  if (!stream && errno == ENOMEM) throw std::bad_alloc();
   if (!stream) throw Error("reading the file failed");
   jpeg_error_mgr errors{};
   jpeg_decompress_struct jpeg{};
@@ -71,7 +76,7 @@ Decoded decode_jpeg(InputFile& file) {
   jpeg.progress = &progress;
 
   jpeg_stdio_src(&jpeg, stream.get());
-  jpeg_save_markers(&jpeg, kExifMarker, 0xFFFF);
+  jpeg_save_markers(&jpeg, kMetadataMarker, 0xFFFF);
   jpeg_read_header(&jpeg, TRUE);
   check_size(jpeg.image_width, jpeg.image_height);
   // libjpeg gives grey, CMYK or RGB, unless it knows no colour space for the file.
@@ -80,12 +85,12 @@ Decoded decode_jpeg(InputFile& file) {
   if (jpeg.out_color_space == JCS_CMYK) format = PixelFormat::inverted_cmyk;
   if (format == PixelFormat::rgb) jpeg.out_color_space = JCS_RGB;
 
+  const int orientation = orientation_in(metadata_of(jpeg));
+
   jpeg_start_decompress(&jpeg);
-  Decoded decoded{cv::Mat(static_cast<int>(jpeg.output_height), static_cast<int>(jpeg.output_width),
-                          CV_8UC(jpeg.output_components)),
-                  format, orientation_of(jpeg)};
+  Decoded decoded{Bitmap(jpeg.output_width, jpeg.output_height, format), orientation};
   while (jpeg.output_scanline < jpeg.output_height) {
-    JSAMPROW line = decoded.pixels.ptr(static_cast<int>(jpeg.output_scanline));
+    JSAMPROW line = decoded.pixels.at(0, jpeg.output_scanline);
     jpeg_read_scanlines(&jpeg, &line, 1);
   }
   return decoded;

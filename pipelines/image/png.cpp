@@ -1,4 +1,3 @@
-// OpenCV drops the transparency of a grey PNG, and keeps alpha only if it ignores EXIF.
 #include <png.h>
 
 #include <string>
@@ -7,11 +6,13 @@
 
 #include "pipelines/error.h"
 #include "pipelines/image/decoders.h"
+#include "pipelines/image/png_chunks.h"
 
 namespace extattn::image {
 namespace {
 
 [[noreturn]] void throw_error(png_structp /*png*/, png_const_charp message) {
+  if (std::string_view(message).ends_with(" memory")) throw std::bad_alloc();
   throw Error(std::string("cannot decode the PNG: ") + message);
 }
 
@@ -39,6 +40,28 @@ struct Reader {
   ~Reader() { png_destroy_read_struct(&png, &info, nullptr); }
 };
 
+// libpng would drop a list of alphas that is longer than the palette, as some programs write it.
+Palette palette_of(const Reader& reader, const std::string& alphas) {
+  png_colorp colours = nullptr;
+  int count = 0;
+  png_get_PLTE(reader.png, reader.info, &colours, &count);
+  Palette palette{};
+  for (int index = 0; index < std::ssize(palette); ++index) {
+    const png_color colour = index < count ? colours[index] : png_color{};
+    const auto alpha = static_cast<png_byte>(index < std::ssize(alphas) ? alphas[index] : '\xFF');
+    palette[index] = {colour.red, colour.green, colour.blue, alpha};
+  }
+  return palette;
+}
+
+// Each line begins with a byte for each pixel.
+void look_up_colours(Bitmap& pixels, const Palette& palette) {
+  for (std::size_t y = 0; y < pixels.height(); ++y) {
+    const png_byte* const indices = pixels.at(0, y);
+    for (std::size_t x = pixels.width(); x-- > 0;) pixels.set(x, y, palette[indices[x]]);
+  }
+}
+
 }  // namespace
 
 Decoded decode_png(InputFile& file) {
@@ -46,10 +69,12 @@ Decoded decode_png(InputFile& file) {
   const Reader reader;
   png_structp png = reader.png;
   png_infop info = reader.info;
-  if (info == nullptr) throw Error("out of memory");
+  if (info == nullptr) throw std::bad_alloc();
   png_set_read_fn(png, &cursor, read_next);
   png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
-  // Nothing reads these, and a small file's could inflate to gigabytes.
+  // A damaged chunk could be the one that gives the transparency or the orientation.
+  png_set_crc_action(png, PNG_CRC_ERROR_QUIT, PNG_CRC_ERROR_QUIT);
+  // A small file's text and profile could inflate to gigabytes.
   constexpr std::string_view unread("zTXt\0iTXt\0tEXt\0iCCP\0sPLT\0", 25);
   png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER,
                               reinterpret_cast<png_const_bytep>(unread.data()), unread.size() / 5);
@@ -57,26 +82,25 @@ Decoded decode_png(InputFile& file) {
   const png_uint_32 width = png_get_image_width(png, info);
   const png_uint_32 height = png_get_image_height(png, info);
   check_size(width, height);
+  const PngChunks chunks = read_png_chunks(file);
 
-  png_set_expand(png);
-  png_set_strip_16(png);
-  png_set_gray_to_rgb(png);
+  const bool has_palette = png_get_color_type(png, info) == PNG_COLOR_TYPE_PALETTE;
+  if (has_palette) {
+    png_set_packing(png);
+  } else {
+    png_set_expand(png);
+    png_set_strip_16(png);
+    png_set_gray_to_rgb(png);
+  }
   const int passes = png_set_interlace_handling(png);
   png_read_update_info(png, info);
-  const int channels = png_get_channels(png, info);
-  Decoded decoded{cv::Mat(static_cast<int>(height), static_cast<int>(width), CV_8UC(channels)),
-                  channels == 4 ? PixelFormat::rgba : PixelFormat::rgb};
+  const bool has_alpha = has_palette || png_get_channels(png, info) == 4;
+  Decoded decoded{Bitmap(width, height, has_alpha ? PixelFormat::rgba : PixelFormat::rgb),
+                  orientation_in(chunks.metadata)};
   for (int pass = 0; pass < passes; ++pass) {
-    for (int y = 0; y < decoded.pixels.rows; ++y) png_read_row(png, decoded.pixels.ptr(y), nullptr);
+    for (png_uint_32 y = 0; y < height; ++y) png_read_row(png, decoded.pixels.at(0, y), nullptr);
   }
-
-  // EXIF may follow the pixels.
-  png_read_end(png, info);
-  png_uint_32 size = 0;
-  png_bytep exif = nullptr;
-  if (png_get_eXIf_1(png, info, &size, &exif) != 0) {
-    decoded.orientation = exif_orientation({exif, size});
-  }
+  if (has_palette) look_up_colours(decoded.pixels, palette_of(reader, chunks.transparency));
   return decoded;
 }
 

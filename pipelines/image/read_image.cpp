@@ -1,7 +1,6 @@
 #include "pipelines/image/read_image.h"
 
-#include <array>
-#include <opencv2/core.hpp>
+#include <algorithm>
 #include <string>
 #include <string_view>
 
@@ -14,6 +13,22 @@ namespace {
 
 using Decoder = Decoded (*)(InputFile&);
 
+// AVIF and HEIC share a container with each other and with video. Its first box lists brands.
+Decoder decoder_for_brands(InputFile& file) {
+  const std::string box = file.read_text(0, 256);
+  const std::size_t size = std::min<std::size_t>(box.size(), static_cast<unsigned char>(box[3]));
+  Decoder decoder = nullptr;
+  for (std::size_t at = 8; at + 4 <= size; at += 4) {
+    const std::string_view brand(&box[at], 4);
+    if (brand == "avif" || brand == "avis") return decode_avif;
+    for (const char* const heic :
+         {"heic", "heix", "heim", "heis", "hevc", "hevx", "mif1", "msf1"}) {
+      if (brand == heic) decoder = decode_heic;
+    }
+  }
+  return decoder;
+}
+
 // Null for a file of no known format.
 Decoder decoder_for(InputFile& file) {
   using namespace std::string_view_literals;
@@ -21,6 +36,8 @@ Decoder decoder_for(InputFile& file) {
   if (start.starts_with("\xFF\xD8\xFF")) return decode_jpeg;
   if (start.starts_with("\x89PNG")) return decode_png;
   if (start.starts_with("RIFF") && start.find("WEBP", 8) == 8) return decode_webp;
+  if (start.starts_with("GIF87a") || start.starts_with("GIF89a")) return decode_gif;
+  if (start.find("ftyp", 4) == 4) return decoder_for_brands(file);
   // Text can begin with BM too, but has no zeros where a BMP's header length ends.
   if (start.starts_with("BM") && start.ends_with("\0\0"sv)) return decode_bmp;
   for (const auto signature : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
@@ -29,31 +46,18 @@ Decoder decoder_for(InputFile& file) {
   return nullptr;
 }
 
-// Orientations 1 to 4 mirror nothing, x, both axes and y. Those from 5 to 8 transpose first.
-cv::Mat upright(cv::Mat pixels, int orientation) {
-  if (orientation <= kUpright || orientation > 8) return pixels;
-  if (orientation > 4) pixels = pixels.t();
-  // cv::flip numbers those three mirrors 1, -1 and 0.
-  constexpr std::array flip_codes{1, -1, 0};
-  if (const int mirror = (orientation - 1) % 4; mirror > 0) {
-    cv::flip(pixels, pixels, flip_codes[mirror - 1]);
-  }
-  return pixels;
-}
-
 }  // namespace
 
 Image read_image(const std::filesystem::path& path) {
   InputFile file(path);
   const Decoder decode = decoder_for(file);
-  if (decode == nullptr) throw Error("not a JPEG, PNG, WebP, BMP or TIFF image");
-  const Decoded decoded = decode(file);
-  const auto owner = std::make_shared<const cv::Mat>(upright(decoded.pixels, decoded.orientation));
-  return {{{owner->data, owner->step},
-           static_cast<std::size_t>(owner->cols),
-           static_cast<std::size_t>(owner->rows),
-           decoded.format},
-          owner};
+  if (decode == nullptr) throw Error("not a JPEG, PNG, HEIC, AVIF, WebP, GIF, BMP or TIFF image");
+  Decoded decoded = decode(file);
+  const auto owner =
+      std::make_shared<const Bitmap>(upright(std::move(decoded.pixels), decoded.orientation));
+  return {
+      {{owner->at(0, 0), owner->line_bytes()}, owner->width(), owner->height(), owner->format()},
+      owner};
 }
 
 bool starts_like_an_image(const std::filesystem::path& path) {

@@ -13,7 +13,7 @@ struct Image {
   std::shared_ptr<const void> owner;
 };
 
-// A JPEG, PNG, WebP, BMP or TIFF file, whatever its name, turned upright.
+// A JPEG, PNG, HEIC, AVIF, WebP, GIF, BMP or TIFF file, whatever its name, turned upright.
 // An error gives the cause, and the caller adds the name.
 Image read_image(const std::filesystem::path& path);
 

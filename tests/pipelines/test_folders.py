@@ -4,11 +4,12 @@ import functools
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import checkpoints
 import model_files
 import reference
-from checkpoints import LABELS, LAYOUTS, NAMES
+from checkpoints import LABELS, LAYOUTS, NAMES, NUMBERS
 from paths import CAT
 
 
@@ -42,6 +43,25 @@ def test_a_folder_or_its_weights_file(checkpoint, classify, tmp_path, layout, dt
     want = checkpoint(layout, dtype)
     assert_gives(classify(), LABELS[layout], want)
     assert_gives(classify(model=tmp_path / "model.safetensors"), LABELS[layout], want)
+
+
+@pytest.mark.parametrize(
+    ("problem_type", "logits", "want"),
+    [
+        (None, [3, 2.5, -3], [0.6215004, 0.376959, 0.0015405]),
+        ("multi_label_classification", [3, 2.5, -3], [0.9525741, 0.9241418, 0.0474259]),
+        ("multi_label_classification", [1e4, -1e4], [1, 0]),
+        ("regression", [3, 2.5, -3], [3, 2.5, -3]),
+        (None, [-3], [0.0474259]),
+        ("regression", [-3], [-3]),
+    ],
+)
+def test_scores_follow_the_problem_type(checkpoint, classify, tmp_path, problem_type, logits, want):
+    checkpoint("transformers", problem_type=problem_type, id2label=None, num_labels=len(logits))
+    path = tmp_path / "model.safetensors"
+    head = {"classifier.weight": np.zeros((len(logits), 48)), "classifier.bias": np.array(logits)}
+    model_files.write(path, {}, load_file(path) | head)
+    assert_gives(classify(), NUMBERS[: len(logits)], want)
 
 
 def test_timms_names_and_descriptions(checkpoint, classify):
@@ -85,12 +105,21 @@ def test_labels_that_are_wrong(checkpoint, classify, tmp_path, data, cause):
     ("layout", "change", "cause"),
     [
         ("timm", {"architecture": "resnet18"}, '"resnet18" is not supported'),
-        ("timm", {"architecture": "vit_base_patch16_clip_224"}, '"vit_base_patch16_clip_224"'),
-        ("timm", {"architecture": "deit3_small_patch16_224"}, '"deit3_small_patch16_224"'),
-        ("timm", {"global_pool": "avg"}, 'must be token, not "avg"'),
-        ("timm", {"model_args": {"act_layer": "silu"}}, '"act_layer"'),
+        ("timm", {"architecture": "vit_base_patch16_rope_224"}, '"vit_base_patch16_rope_224"'),
+        ("timm", {"architecture": "vit_base_patch16_siglip_224"}, 'not "map"'),
+        ("timm", {"model_args": {"act_layer": "silu"}}, "act_layer must be"),
+        ("timm", {"model_args": {"block_fn": "other"}}, '"block_fn"'),
+        ("timm", {"pretrained_cfg": {"label_offset": 1}}, "label_offset must be 0"),
         ("timm", {"num_classes": 0}, "no classification head"),
-        ("transformers", {"architectures": ["ViTModel"]}, '"ViTModel" is not supported'),
+        (
+            "transformers",
+            {"architectures": ["ViTModel"]},
+            'head, since its architecture is "ViTModel"',
+        ),
+        ("transformers", {"problem_type": "ranking"}, 'not "ranking"'),
+        ("transformers", {"quantization_config": {"bits": 4}}, "quantization_config"),
+        ("transformers", {"pruned_heads": {"0": [1]}}, "pruned_heads"),
+        ("transformers", {"transformers_weights": "best.safetensors"}, '"best.safetensors"'),
         ("transformers", {"architectures": None, "model_type": "swin"}, '"swin" is not supported'),
         ("transformers", {"hidden_act": "gelu_new"}, 'not "gelu_new"'),
         ("transformers", {"id2label": {"1": "a"}}, 'id2label has no "0"'),
@@ -105,7 +134,10 @@ def test_another_architecture_is_refused(checkpoint, classify, tmp_path, layout,
     ("change", "cause"),
     [
         ({"size": 64}, "it makes images of 64 x 64, but the model takes 40 x 40"),
-        ({"resample": 1}, "resample must be"),
+        ({"resample": 0}, "resample must be"),
+        ({"do_resize": None}, "do_resize must be true"),
+        ({"size": {"shortest_edge": 40}}, "unless do_center_crop is true"),
+        ({"size": {"max_height": 40, "max_width": 40}}, '"max_height"'),
         ({"image_processor_type": "BitImageProcessor"}, '"BitImageProcessor"'),
         ({"size": 32, "do_center_crop": True, "crop_size": 40}, "no larger than size"),
     ],
@@ -119,6 +151,9 @@ def test_other_preprocessing_is_refused(checkpoint, classify, tmp_path, change, 
     ("layout", "change", "cause"),
     [
         ("timm", {"model_args": None}, "tensor patch_embed.proj.weight has the shape [48,3,8,8]"),
+        ("timm", {"architecture": "deit3_tiny_patch16_224"}, '"deit3_tiny_patch16_224"'),
+        ("timm", {"global_pool": "avg"}, 'global_pool "avg" unless model_args has it'),
+        ("transformers", {"qkv_bias": False}, "key.bias has no place"),
         ("timm", {"num_classes": 8}, "head.weight has the shape [7,48], but the configuration"),
         (
             "transformers",
@@ -132,6 +167,12 @@ def test_other_preprocessing_is_refused(checkpoint, classify, tmp_path, change, 
 def test_a_configuration_that_disagrees(checkpoint, classify, tmp_path, layout, change, cause):
     checkpoint(layout, **change)
     assert_refused(classify(), tmp_path / "model.safetensors", cause)
+
+
+def test_an_adapter_is_not_passed_over(checkpoint, classify, tmp_path):
+    checkpoint("transformers")
+    (tmp_path / "adapter_config.json").write_text("{}")
+    assert_refused(classify(), tmp_path / "adapter_config.json", "merge it")
 
 
 def test_files_that_are_missing(checkpoint, classify, tmp_path):

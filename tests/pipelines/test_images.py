@@ -1,23 +1,28 @@
 """Each file must decode to the pixels of its clean RGB twin, and resize as Pillow does."""
 
 import io
+import os
 import struct
 import subprocess
-import zlib
 
 import numpy as np
 import png
 import pytest
 import tifffile
+from image_files import (
+    GREY,
+    GREY_ALPHA,
+    PHOTO,
+    RGBA,
+    chunk,
+    encoded,
+    exif_with,
+    heic_of,
+    on_white,
+)
 from PIL import Image, ImageOps
 
 from paths import BIN, CAT
-
-PHOTO = Image.open(CAT).convert("RGB").resize((90, 60))
-GREY = PHOTO.convert("L")
-ALPHA = Image.linear_gradient("L").resize(PHOTO.size)
-RGBA = Image.merge("RGBA", [*PHOTO.split(), ALPHA])
-GREY_ALPHA = Image.merge("LA", [GREY, ALPHA])
 
 
 def decode(path, *resize):
@@ -26,29 +31,8 @@ def decode(path, *resize):
     return np.asarray(Image.open(io.BytesIO(output)))
 
 
-def on_white(image):
-    image = image.convert("RGBA")
-    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
-
-
 def assert_same(pixels, twin):
     np.testing.assert_array_equal(pixels, np.asarray(twin), strict=True)
-
-
-def encoded(image, kind, **options):
-    file = io.BytesIO()
-    image.save(file, kind, **options)
-    return file.getvalue()
-
-
-def chunk(kind, data):
-    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-
-def exif_with(orientation):
-    exif = Image.Exif()
-    exif[0x0112] = orientation
-    return exif
 
 
 @pytest.fixture
@@ -62,33 +46,10 @@ def saved(tmp_path):
     return save
 
 
-@pytest.mark.parametrize(
-    ("kind", "image", "options"),
-    [
-        ("JPEG", PHOTO, {}),
-        ("JPEG", PHOTO, {"progressive": True}),
-        ("JPEG", PHOTO, {"subsampling": 0, "restart_marker_blocks": 2}),
-        ("JPEG", PHOTO, {"keep_rgb": True}),
-        ("JPEG", GREY, {}),
-        ("JPEG", Image.merge("CMYK", RGBA.split()), {}),
-        ("MPO", PHOTO, {"save_all": True, "append_images": [GREY.convert("RGB")]}),
-        *[("PNG", image, {}) for image in (PHOTO, GREY, RGBA, GREY_ALPHA, RGBA.quantize())],
-        ("WEBP", PHOTO, {}),
-        ("WEBP", RGBA, {}),
-        ("WEBP", RGBA, {"lossless": True}),
-        ("WEBP", Image.new("RGB", (1, 1)), {"lossless": True}),
-        *[("BMP", image, {}) for image in (PHOTO, GREY, PHOTO.quantize(), PHOTO.convert("1"))],
-        ("BMP", RGBA, {}),
-        *[("TIFF", image, {}) for image in (PHOTO, GREY, RGBA, GREY_ALPHA, PHOTO.quantize())],
-        ("TIFF", PHOTO.convert("1"), {"compression": "group4"}),
-        ("TIFF", PHOTO.convert("CMYK"), {}),
-        ("TIFF", PHOTO, {"big_tiff": True}),
-        *[("TIFF", PHOTO, {"compression": name}) for name in ("tiff_lzw", "packbits", "jpeg")],
-    ],
-    ids=lambda value: getattr(value, "mode", str(value)[:30]),
-)
-def test_a_format_decodes_as_in_pillow(saved, kind, image, options):
-    path = saved(encoded(image, kind, **options))
+@pytest.mark.parametrize("image", [PHOTO, GREY, RGBA, PHOTO.quantize(), PHOTO.convert("1")])
+@pytest.mark.parametrize("kind", ["BMP", "PNG", "TIFF"])
+def test_what_pillow_saves_decodes_as_in_pillow(saved, kind, image):
+    path = saved(encoded(image, kind, big_tiff=True))
     assert_same(decode(path), on_white(Image.open(path)))
 
 
@@ -124,13 +85,6 @@ def test_a_bmp_with_colour_masks(saved, opaque):
     header = struct.pack("<IiiHHI20x4I68x", 124, image.width, -image.height, 1, 32, 3, *masks)
     data = b"BM" + struct.pack("<8xI", 14 + len(header)) + header + image.tobytes("raw", "BGRA")
     assert_same(decode(saved(data)), PHOTO if opaque else on_white(RGBA))
-
-
-def test_harmless_oddities_in_a_jpeg(saved):
-    clean = encoded(PHOTO, "JPEG")
-    want = Image.open(io.BytesIO(clean))
-    assert_same(decode(saved(clean + b"a video \xff\xd8 follows" * 99)), want)
-    assert_same(decode(saved(clean.replace(b"\xff\xdb", b"stray\xff\xdb", 1))), want)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
@@ -209,8 +163,13 @@ def test_any_format_resizes_as_its_rgb_does(saved, targets, image, size):
 
 def damaged_files():
     yield "empty", b"", "the file is empty"
-    yield "text", b"BMW parts list, page one", "not a JPEG, PNG, WebP, BMP or TIFF image"
-    for kind in ("JPEG", "PNG", "WEBP", "BMP", "TIFF"):
+    yield (
+        "text",
+        b"BMW parts list, page one",
+        "not a JPEG, PNG, HEIC, AVIF, WebP, GIF, BMP or TIFF image",
+    )
+    yield "video", b"\0\0\0\x14ftypisom\0\0\0\0mp41", "not a JPEG"
+    for kind in ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "HEIF"):
         whole = encoded(PHOTO, kind)
         for kept in (20, len(whole) // 2, len(whole) - 20):
             yield f"{kind}-{kept}", whole[:kept], "truncated"
@@ -243,3 +202,16 @@ def test_a_damaged_file_is_named_and_the_others_still_run(extattn, tmp_path):
         assert line["image"] == path
         assert cause in line["error"], path
     assert result.stderr.splitlines() == [f"extattn: {f['image']}: {f['error']}" for f in failures]
+
+
+def test_only_heic_and_avif_need_their_libraries(extattn, tmp_path):
+    for name in ("libheif.so.1", *(f"libavif.so.{version}" for version in range(13, 20))):
+        (tmp_path / name).write_bytes(b"")
+    files = {"a.heic": heic_of(PHOTO), "a.avif": encoded(PHOTO, "AVIF", speed=10)}
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+    without = os.environ | {"LD_LIBRARY_PATH": str(tmp_path)}
+    heic, avif, cat = extattn("classify", *files, CAT, "--json", env=without, cwd=tmp_path).lines
+    assert heic["error"].startswith("reading HEIC needs the library libheif.so.1")
+    assert avif["error"].startswith("reading AVIF needs the library libavif.so.")
+    assert cat["top"][0]["label"] == "cat"

@@ -11,6 +11,7 @@ import sys
 import zlib
 
 import pytest
+from image_files import chunk, encoded
 from PIL import Image
 
 import model_files
@@ -114,39 +115,38 @@ def test_a_photo_of_200_megapixels_is_classified(extattn, tmp_path):
     assert large["top"][0]["label"] == small["top"][0]["label"]
 
 
-def png_chunk(kind, data):
-    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-
 def test_text_in_a_png_is_not_inflated(tmp_path):
     photo, after_header = CAT.read_bytes(), 33
-    text = png_chunk(b"zTXt", b"Comment\0\0" + zlib.compress(b"a" * 7_000_000))
+    text = chunk(b"zTXt", b"Comment\0\0" + zlib.compress(b"a" * 7_000_000))
     (tmp_path / "cat.png").write_bytes(photo[:after_header] + text * 50 + photo[after_header:])
     status, peak, _, _ = measured("classify", tmp_path)
     assert (status, peak < 100e6) == (0, True)
 
 
-def huge_header(kind, path):
-    Image.new("RGB", (19, 23)).save(path, kind)
+def huge_header(kind):
     sides = {
         "BMP": lambda *size: [struct.pack("<ii", size[0], size[1])],
+        "AVIF": lambda *size: [b"ispe" + struct.pack(">4xII", *size)],
+        "GIF": lambda *size: [struct.pack("<HH", *size)],
+        "HEIF": lambda *size: [b"ispe" + struct.pack(">4xII", *size)],
         "JPEG": lambda *size: [struct.pack(">HH", size[1], size[0])],
-        "PNG": lambda *size: [png_chunk(b"IHDR", struct.pack(">II5B", *size, 8, 2, 0, 0, 0))],
+        "PNG": lambda *size: [chunk(b"IHDR", struct.pack(">II5B", *size, 8, 2, 0, 0, 0))],
         "TIFF": lambda *size: [struct.pack("<HHII", 256 + i, 4, 1, size[i]) for i in (0, 1)],
+        "WEBP": lambda *size: [b"".join((side - 1).to_bytes(3, "little") for side in size)],
     }[kind]
-    data = path.read_bytes()
-    for small, huge in zip(sides(19, 23), sides(20000, 20000), strict=True):
+    data = encoded(Image.new("RGB", (70, 74)), kind, xmp=b"makes a WebP state its canvas")
+    for small, huge in zip(sides(70, 74), sides(20000, 20000), strict=True):
         data = data.replace(small, huge, 1)
     return data
 
 
-@pytest.mark.parametrize("kind", ["BMP", "JPEG", "PNG", "TIFF"])
+@pytest.mark.parametrize("kind", ["AVIF", "BMP", "GIF", "HEIF", "JPEG", "PNG", "TIFF", "WEBP"])
 def test_a_huge_image_is_refused_by_its_header(tmp_path, kind):
     path = tmp_path / "huge"
-    path.write_bytes(huge_header(kind, path))
+    path.write_bytes(huge_header(kind))
     os.truncate(path, 1_200_000_000)
     status, peak, _, (message,) = measured("classify", path)
-    assert (status, "20000 x 20000 pixels is past the limit" in message) == (1, True)
+    assert (status, "20000" in message, "is past the limit" in message) == (1, True, True)
     assert peak < 200e6
 
 

@@ -1,66 +1,55 @@
-"""Finds and reads images as the `extattn` command does. See docs/command.md."""
+"""Reads images as the `extattn` command does. See docs/command.md."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
+from .._images import MAX_PIXELS, upright_pixels
 from .config import Preprocessing
 
-_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP")
+_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "AVIF", "HEIF")
+_UNIDENTIFIED = "not a JPEG, PNG, HEIC, AVIF, WebP, GIF, BMP or TIFF image, or a damaged one"
 # Formats that cannot be read are here too, so that such a photo is named and not passed over.
-_SUFFIXES = ".jpg .jpeg .jpe .jfif .png .webp .bmp .tif .tiff .gif .heic .heif .avif .jxl .jp2"
-# Pillow refuses twice this, which is the command's limit.
-Image.MAX_IMAGE_PIXELS = 2**27
+_SUFFIXES = (
+    ".jpg .jpeg .jpe .jfif .jif .pjpeg .pjp .mpo .png .apng .webp .bmp .tif .tiff .gif "
+    ".heic .heics .heif .heifs .hif .avif .avifs .jxl .jp2"
+)
+_MOST_RESIZED_PIXELS = 2**24
+
+pillow_heif.register_heif_opener()
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow refuses twice this
+# Photoshop's notes can pass the 1 MB at which Pillow refuses the whole file.
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
 
 class NotAnImageError(Exception):
     """A file that is an image neither by its name nor by its content."""
 
 
-def visible(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-
-
-def files_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """To any depth, following links except one that leads back up the way it came."""
-    real = folder.resolve()
-    if real in above:
-        return
-    for path in visible(folder):
-        if path.is_dir():
-            yield from files_under(path, (*above, real))
-        else:
-            yield path
-
-
-def _upright_on_white(stored: Image.Image) -> Image.Image:
-    if stored.format == "WEBP" and getattr(stored, "is_animated", False):
-        raise ValueError("an animated WebP is not supported")
-    image = ImageOps.exif_transpose(stored)
-    if image.mode.startswith("I;16"):
-        deep, clear = np.asarray(image), image.info.get("transparency", -1)
-        image = Image.fromarray(np.where(deep == clear, 255, deep >> 8).astype(np.uint8))
-    elif image.mode in ("I", "F"):
-        raise ValueError("samples of more than 16 bits are not supported")
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+def _on_white(pixels: NDArray[np.uint8]) -> Image.Image:
+    image = Image.fromarray(pixels)
+    if image.mode == "RGBA":
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
     return image.convert("RGB")
 
 
 def _resized(image: Image.Image, wanted: Preprocessing) -> Image.Image:
-    size, resampling = (wanted.width, wanted.height), Image.Resampling[wanted.filter.upper()]
-    if wanted.shorter_side is None:
-        return image.resize(size, resampling)
-    width, height = (wanted.shorter_side * side // min(image.size) for side in image.size)
-    left, top = round((width - wanted.width) / 2), round((height - wanted.height) / 2)
-    # Resizing only the box that is kept bounds the work for a very long image.
+    resampling = Image.Resampling[wanted.filter.upper()]
+    width, height, left, top = wanted.placement(*image.size)
+    canvas = Image.new("RGB", (wanted.width, wanted.height), wanted.fill or 0)
+    if width * height <= _MOST_RESIZED_PIXELS:
+        canvas.paste(image.resize((width, height), resampling), (-left, -top))
+        return canvas
+    # Resizing only the box that is kept bounds the work for a very long image, but rounds it.
+    x0, x1 = max(left, 0), min(left + wanted.width, width)
+    y0, y1 = max(top, 0), min(top + wanted.height, height)
     across, down = image.width / width, image.height / height
-    right, bottom = (left + wanted.width) * across, (top + wanted.height) * down
-    box = left * across, top * down, min(right, image.width), min(bottom, image.height)
-    return image.resize(size, resampling, box)
+    box = x0 * across, y0 * down, min(x1 * across, image.width), min(y1 * down, image.height)
+    canvas.paste(image.resize((x1 - x0, y1 - y0), resampling, box), (x0 - left, y0 - top))
+    return canvas
 
 
 def read_image(path: Path, preprocessing: Preprocessing) -> NDArray[np.uint8]:
@@ -69,10 +58,9 @@ def read_image(path: Path, preprocessing: Preprocessing) -> NDArray[np.uint8]:
     if not path.is_file():  # reading a pipe would never end
         raise ValueError("not a regular file") if named_like_one else NotAnImageError()
     try:
-        # Given a name, Pillow maps a plain TIFF into memory, and scrambles one on its side.
+        # Given a name, Pillow maps some files into memory, and one that shrinks then faults.
         with path.open("rb") as file, Image.open(file, formats=_FORMATS) as stored:
-            return np.asarray(_resized(_upright_on_white(stored), preprocessing))
+            pixels = upright_pixels(stored)
     except UnidentifiedImageError:
-        if named_like_one:
-            raise ValueError("not a JPEG, PNG, TIFF, WebP or BMP image") from None
-        raise NotAnImageError from None
+        raise ValueError(_UNIDENTIFIED) if named_like_one else NotAnImageError() from None
+    return np.asarray(_resized(_on_white(pixels), preprocessing))
