@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from .._form import Form
+from .heads import as_full_heads
 from .memory import uncentre
 from .modules import DynamicEA, ExternalAttention
 
@@ -58,11 +59,7 @@ class Memories(NamedTuple):
         )
 
     def _as_full(self, memory: Affine) -> Affine:
-        if self.form.head_mode == "full":
-            return memory
-        blocks = memory.weight.expand(self.form.heads, -1, -1)
-        bias = memory.bias.expand(self.form.heads, -1).flatten()
-        return Affine(torch.block_diag(*blocks), bias)  # type: ignore[no-untyped-call]
+        return Affine(*as_full_heads(self.form, *memory))
 
     def multiply_adds(self) -> int:
         """For each token."""

@@ -107,7 +107,22 @@ def _read_values(
     return layout.values(attention.to(dtype), mv, bias)
 
 
-def external_attention(form: Form, call: Call) -> list[Tensor]:
+def add_idle_slots(form: Form, call: Call, y: Tensor, idle: Tensor) -> Tensor:
+    """Gives each slot that idle [B, S] marks the average weight, 1, for every token.
+
+    A centred Mv sums to little only over all of its slots. Without the idle ones, a sample would
+    get a large constant that jumps with its slot count, and a gated layer would not learn.
+    """
+    mv = call.weights[1].to(idle.dtype)
+    if form.head_mode == "full":
+        mv = mv.reshape(mv.shape[0], form.heads, -1).sum(1)
+    else:
+        mv = mv.expand(form.heads, -1, -1).flatten(0, 1)
+    constant = (idle.unsqueeze(1) * mv).sum(2).unsqueeze(2 if call.channels_first else 1)
+    return zero_padding(y + constant, call.mask, call.channels_first).to(y.dtype)
+
+
+def external_attention(form: Form, call: Call, with_idle_slots: bool) -> list[Tensor]:
     x, mask, active_slots = call.x, call.mask, call.active_slots
     weights, for_onnx = Weights(*call.weights), modes.is_for_onnx()
     has_gate = active_slots is None and weights.gate_weight is not None
@@ -119,24 +134,29 @@ def external_attention(form: Form, call: Call) -> list[Tensor]:
     # The weights of l2_softmax differ by too little for a 16-bit float.
     scores = narrow.to(torch.promote_types(narrow.dtype, torch.float32))
 
-    wanted = used = None
+    wanted = used = idle = None
     if has_gate:
         wanted = _gate(x, weights, mask, call.channels_first) * slots
         active_slots = wanted.detach().nan_to_num(1).long().clamp(min=1)
     if active_slots is not None:
         ranks = torch.arange(1, slots + 1, device=x.device)
         used = ranks <= active_slots.unsqueeze(1)
+        idle = (~used).to(scores.dtype) if with_idle_slots else None
     attention = normalise(form, scores, axes, mask, used)
 
     if wanted is not None and (wanted.requires_grad or modes.is_transformed()) and not for_onnx:
         # Straight through: this adds zero, and has the gradient of fading in each slot near the
         # cut, with the weights that it would have if all were used.
-        fade = axes.along(axes.slots, (wanted.unsqueeze(1) - ranks).sigmoid())
+        fade = (wanted.unsqueeze(1) - ranks).sigmoid()
+        fade = fade - fade.detach()
         unlimited = normalise(form, scores.detach(), axes, mask, None)
-        attention = attention + (fade - fade.detach()) * unlimited
+        attention = attention + axes.along(axes.slots, fade) * unlimited
+        idle = None if idle is None else idle - fade
 
     y = _read_values(layout, attention, weights, narrow.dtype)
-    if weights.value_bias is not None or narrow.dtype != scores.dtype or not for_onnx:
+    if idle is not None:
+        y = add_idle_slots(form, call, y, idle)
+    elif weights.value_bias is not None or narrow.dtype != scores.dtype or not for_onnx:
         y = zero_padding(y, mask, call.channels_first)
 
     outputs = [y]
@@ -161,32 +181,37 @@ def _low_pass(form: Form, x: Tensor) -> Tensor:
     return _sum_of_three(_sum_of_three(image, 1), 2).reshape(x.shape) / 9
 
 
-def _both_branches(form: Form, call: Call) -> list[Tensor]:
+def _both_branches(form: Form, call: Call, with_idle_slots: bool) -> list[Tensor]:
     low = _low_pass(form, call.x)
-    slow, *others = external_attention(form, Call(low, *call[1:]))
+    slow, *others = external_attention(form, Call(low, *call[1:]), with_idle_slots)
     assert form.sa_heads is not None
     fast = self_attention(call.x - low, call.weights[6:], form.sa_heads, form.window, call.mask)
     return [zero_padding(slow + fast, call.mask), *others]
 
 
-def hybrid_attention(form: Form, call: Call) -> list[Tensor]:
+def _reorder(values: Tensor, order: Tensor) -> Tensor:
+    """Each sample's tokens, in its own order."""
+    firsts = torch.arange(order.shape[0], device=order.device).unsqueeze(1) * order.shape[1]
+    return values.flatten(0, 1).index_select(0, (firsts + order).flatten()).reshape(values.shape)
+
+
+def hybrid_attention(form: Form, call: Call, with_idle_slots: bool) -> list[Tensor]:
     x, weights, mask = call[:3]
     if mask is None:
-        return _both_branches(form, call)
+        return _both_branches(form, call, with_idle_slots)
     # Live tokens move to the front, so that they are each other's neighbours.
     steps = torch.arange(x.shape[1], device=x.device).expand_as(mask)
     seen, count = mask.long().cumsum(1), mask.long().sum(1, keepdim=True)
     places = torch.where(mask, seen - 1, count + steps - seen)
     order = torch.zeros_like(places).scatter(1, places, steps)
-    samples = torch.arange(x.shape[0], device=x.device).unsqueeze(1)
-    packed = zero_padding(x, mask)[samples, order]
-    outputs = _both_branches(form, Call(packed, weights, steps < count, *call[3:]))
-    return [output[samples, places] if output.ndim > 1 else output for output in outputs]
+    packed = Call(_reorder(zero_padding(x, mask), order), weights, steps < count, *call[3:])
+    outputs = _both_branches(form, packed, with_idle_slots)
+    return [_reorder(output, places) if output.ndim > 1 else output for output in outputs]
 
 
-def run(form: Form, call: Call) -> list[Tensor]:
+def run(form: Form, call: Call, with_idle_slots: bool = False) -> list[Tensor]:
     """y, then the attention and the slots used if the call asks for them."""
     if not modes.is_traced():
         check(form, call)
     attend = external_attention if form.sa_heads is None else hybrid_attention
-    return [output.contiguous() for output in attend(form, call)]
+    return [output.contiguous() for output in attend(form, call, with_idle_slots)]

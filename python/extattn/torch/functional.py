@@ -23,14 +23,21 @@ def _output_type(x: Tensor) -> torch.dtype:
     return x.dtype
 
 
-def _run(form: Form, call: Call) -> list[Tensor]:
-    x, dtype = call.x, _output_type(call.x)
-    if kernels.can_serve(call):
-        outputs = kernels.run(
-            form, call if x.dtype is torch.float32 else Call(x.float(), *call[1:])
-        )
-    else:
-        outputs = formulas.run(form, call)
+def _by_kernels(form: Form, call: Call, with_idle_slots: bool) -> list[Tensor]:
+    if call.x.dtype is not torch.float32:
+        call = Call(call.x.float(), *call[1:])
+    if not with_idle_slots:
+        return kernels.run(form, call)
+    y, *others, used = kernels.run(form, call._replace(return_used_slots=True))
+    slots = form.sizes(call.weights[0].shape, call.weights[1].shape).slots
+    idle = torch.arange(slots, device=y.device) >= used.unsqueeze(1)
+    y = formulas.add_idle_slots(form, call, y, idle.float())
+    return [y, *others, used] if call.return_used_slots else [y, *others]
+
+
+def _run(form: Form, call: Call, with_idle_slots: bool) -> list[Tensor]:
+    path = _by_kernels if kernels.can_serve(call) else formulas.run
+    outputs, dtype = path(form, call, with_idle_slots), _output_type(call.x)
     return outputs if outputs[0].dtype is dtype else [outputs[0].to(dtype), *outputs[1:]]
 
 
@@ -77,6 +84,7 @@ def attend(
     channels_first: bool = False,
     return_attention: bool = False,
     return_used_slots: bool = False,
+    with_idle_slots: bool = False,
 ) -> Any:
     """y, or a tuple of y and what else is asked for. Weights are in the order of Weights."""
     if not isinstance(x, Tensor) or not x.is_floating_point():
@@ -86,7 +94,7 @@ def attend(
     if x.is_nested:
         if mask is not None or channels_first:
             raise ValueError("a nested x must be [B, N, D], and takes no mask")
-        extras = return_attention, return_used_slots
+        extras = return_attention, return_used_slots, with_idle_slots
         return _attend_nested(form, weights, x, active_slots, False, *extras)
     x, mask, weights = _dense(x), _dense(mask), [_dense(weight) for weight in weights]
     counts = None if active_slots is None else _slot_counts(active_slots, x)
@@ -106,9 +114,8 @@ def attend(
         if not modes.is_traced():
             check_x(x, form.sizes(weights[0].shape, weights[1].shape).channels, True)
         x, channels_first = x.transpose(1, 2), False
-    y, *others = _run(
-        form, Call(x, weights, mask, counts, channels_first, return_attention, return_used_slots)
-    )
+    call = Call(x, weights, mask, counts, channels_first, return_attention, return_used_slots)
+    y, *others = _run(form, call, with_idle_slots)
     if transposed:
         y = y.transpose(1, 2)
     if image is not None:

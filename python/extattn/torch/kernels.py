@@ -100,7 +100,7 @@ def _launch(form: Form, call: Call) -> list[Tensor]:
             allocate,
             stream,
         )
-    except ValueError:
+    except (ValueError, BufferError):
         outputs = []  # outside this clause, an error from below is not chained to the refusal
     return outputs or _instead_of_kernels(form, call)
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from .._form import Form, Sizes, choice, count
 from .call import Weights, check_form
 from .functional import Counts, attend
+from .heads import with_idle_slots_as_heads
 from .memory import INITS, Memory
 
 if TYPE_CHECKING:
@@ -40,9 +41,12 @@ class _Attention(Memory):
         nn.init.normal_(self.gate_weight, std=len(self.gate_weight) ** -0.5)
         nn.init.zeros_(self.gate_bias)
 
-    def _weights(self) -> tuple[Tensor | None, ...]:
+    def _weights(self) -> tuple[Any, ...]:
         """In the order of Weights."""
         return self.mk, self.value_memory(), self.key_bias, self.value_bias
+
+    def _counts_idle_slots(self) -> bool:
+        return False
 
     def forward(
         self,
@@ -62,14 +66,18 @@ class _Attention(Memory):
             self.channels_first,
             return_attention,
             return_used_slots,
+            self._counts_idle_slots(),
         )
 
     def operator_arguments(self) -> dict[str, Any]:
         """The options, and f32 copies of the weights, for an operator that gives this output."""
-        arguments = self.form._asdict()
-        if self.form.sa_heads is None:
+        form, weights = self.form, Weights(*self._weights())
+        if self._counts_idle_slots():
+            form, weights = with_idle_slots_as_heads(form, weights)
+        arguments = form._asdict()
+        if form.sa_heads is None:
             arguments = {name: v for name, v in arguments.items() if name not in _HYBRID_OPTIONS}
-        for name, weight in zip(Weights._fields, self._weights(), strict=False):
+        for name, weight in weights._asdict().items():
             if weight is not None:
                 arguments[name] = weight.detach().to("cpu", torch.float32).numpy().copy()
         return arguments
@@ -161,8 +169,11 @@ class DynamicEA(ExternalAttention):
         super().reset_parameters()
         self._reset_gate()
 
-    def _weights(self) -> tuple[Tensor | None, ...]:
+    def _weights(self) -> tuple[Any, ...]:
         return *super()._weights(), self.gate_weight, self.gate_bias
+
+    def _counts_idle_slots(self) -> bool:
+        return not self.plain
 
 
 class HybridAttention(_Attention):
@@ -217,9 +228,12 @@ class HybridAttention(_Attention):
         if self.gate_weight is not None:
             self._reset_gate()
 
-    def _weights(self) -> tuple[Tensor | None, ...]:
+    def _weights(self) -> tuple[Any, ...]:
         projections = self.qkv, self.out, self.qkv_bias, self.out_bias
         return *super()._weights(), self.gate_weight, self.gate_bias, *projections
+
+    def _counts_idle_slots(self) -> bool:
+        return self.gate_weight is not None and not self.plain
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name in ("gate_weight", "gate_bias"):  # which 0.2.0's hybrid lacked

@@ -63,10 +63,12 @@ def _attend_locally(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, window
         return torch.arange(count, device=q.device)
 
     def take(values: Tensor, places: Tensor) -> Tensor:
-        return values[:, places.clamp(max=tokens - 1)]
+        taken = values.index_select(1, places.flatten().clamp(max=tokens - 1))
+        return taken.reshape(values.shape[0], *places.shape, *values.shape[2:])
 
     # torch.export treats a size of 1 apart, so an unknown N always gets two blocks or more.
-    blocks = (tokens + block - 1) // block if type(tokens) is int else tokens // block + 2
+    blocks = (tokens + block - 1) // block
+    blocks = blocks if type(blocks) is int else modes.at_least(blocks, 2)
     starts = steps(blocks).unsqueeze(1) * block
     queries = starts + steps(block)
     keys = (starts - window).clamp(min=0) + steps(modes.at_most(tokens, block + 2 * window))

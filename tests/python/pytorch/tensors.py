@@ -66,7 +66,7 @@ def module_for(weights, device, **options):
         cases.slots_of(mk, **options),
     )
     if "qkv" in weights:
-        module = ea.HybridAttention(channels, slots, **options)
+        module = ea.HybridAttention(channels, slots, gate="gate_weight" in weights, **options)
     else:
         kind = ea.DynamicEA if "gate_weight" in weights else ea.ExternalAttention
         module = kind(channels, slots, out_channels=len(mv) if full else None, **options)

@@ -152,6 +152,14 @@ def test_exported(module, x):
     assert_close(torch.export.export(module, (x,)).module()(x + 1), module(x + 1))
 
 
+def test_exported_with_gradients_for_any_size():
+    module = ea.HybridAttention(12, 5, sa_heads=2, window=3, gate=True)
+    short, long = ((x, x[..., 0] > 0) for x in (torch.randn(2, 6, 12), torch.randn(3, 40, 12)))
+    sizes = {0: torch.export.Dim("B"), 1: torch.export.Dim("N")}
+    program = torch.export.export(module, short, dynamic_shapes=(sizes, sizes))
+    assert_close(program.module()(*long), module(*long))
+
+
 def test_the_op_is_registered_correctly(device):
     module = ea.ExternalAttention(8, 4, out_channels=3).to(device).requires_grad_(False)
     x = torch.randn(2, 8, 5, device=device)

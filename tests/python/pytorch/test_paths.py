@@ -9,7 +9,7 @@ import extattn
 import extattn.torch as ea
 import reference
 from hard_inputs import HardInputs
-from tensors import array, assert_close, module_for, tensor
+from tensors import array, assert_close, module_for, randomised, tensor
 
 
 def assert_trains_finitely(module, x, y, mask):
@@ -51,9 +51,35 @@ def test_random_hybrid_attention(device, path, seed):
     case.assert_gives(*run_case(case, random, device, path), cases.expected_hybrid(case))
 
 
+@pytest.mark.parametrize("norm", reference.NORMS)
 @pytest.mark.parametrize("head_mode", reference.HEAD_MODES)
-def test_memories_for_each_sample(device, path, random, head_mode):
-    x, options = cases.normal(random, 3, 9, 8), {"heads": 2, "head_mode": head_mode}
+@pytest.mark.parametrize("active_slots", [None, 3])
+def test_the_hybrid_is_any_form_of_ea_plus_self_attention(path, norm, head_mode, active_slots):
+    form = {"norm": norm, "heads": 2, "head_mode": head_mode, "eps": 0.1, "bias": True}
+    hybrid = randomised(ea.HybridAttention(8, 5, sa_heads=2, gate=True, **form))
+    external, x = ea.DynamicEA(8, 5, **form), torch.randn(3, 7, 8)
+    external.load_state_dict(hybrid.state_dict(), strict=False)
+    low = reference.low_pass(array(x))
+    fast = reference.self_attention(array(x) - low, array(hybrid.qkv), array(hybrid.out), 2)
+    call = {"active_slots": active_slots, "return_used_slots": True}
+    (y, used), (slow, want_used) = hybrid(x, **call), external(torch.tensor(low), **call)
+    cases.assert_close(array(y), array(slow) + fast)
+    assert torch.equal(used, want_used)
+
+
+@torch.no_grad()
+def test_the_hybrids_attention_stays_with_its_tokens():
+    module, x = ea.HybridAttention(8, 5, sa_heads=2), torch.randn(1, 7, 8)
+    mask = torch.tensor([[0, 1, 1, 0, 1, 0, 1]]).bool()
+    attention = module(x, mask, return_attention=True)[1]
+    assert_close(attention[mask][None], module(x[mask][None], return_attention=True)[1])
+    assert not attention[~mask].any()
+
+
+@pytest.mark.parametrize("heads", [1, 2])
+@pytest.mark.parametrize("head_mode", reference.HEAD_MODES)
+def test_memories_for_each_sample(device, path, random, head_mode, heads):
+    x, options = cases.normal(random, 3, 9, 8), {"heads": heads, "head_mode": head_mode}
     pairs = [cases.memories(random, 8, 5, **options) for _ in x]
     mk, mv = (tensor(np.stack(m), device).requires_grad_() for m in zip(*pairs, strict=True))
     bias = cases.normal(random, *mk.shape[1:-1])
