@@ -4,7 +4,7 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(extattn_python NOMINSIZE NB_SUPPRESS_WARNINGS
-    bindings/arrays.cpp bindings/classifier.cpp bindings/module.cpp bindings/operator.cpp)
+    bindings/arrays.cpp bindings/classifier.cpp bindings/model_reader.cpp bindings/module.cpp bindings/operator.cpp)
 target_link_libraries(extattn_python PRIVATE extattn::extattn extattn_options)
 target_link_options(extattn_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(extattn_python PROPERTIES OUTPUT_NAME _native)

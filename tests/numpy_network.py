@@ -16,12 +16,41 @@ ACTIVATIONS = {
 
 def prepare(steps, photo):
     size, resampling = (steps["width"], steps["height"]), Image.Resampling[steps["filter"].upper()]
-    whole = size
+    whole = steps.get("resized_width", size[0]), steps.get("resized_height", size[1])
     if "shorter_side" in steps:
         whole = [steps["shorter_side"] * side // min(photo.size) for side in photo.size]
-    left, top = (round((a - b) / 2) for a, b in zip(whole, size, strict=True))
-    photo = photo.resize(whole, resampling).crop((left, top, left + size[0], top + size[1]))
-    return (np.asarray(photo) / 255 - steps["mean"]) / steps["std"]
+    elif "fit" in steps:
+        ratio = {"cover": min, "contain": max}[steps["fit"]](np.divide(photo.size, whole))
+        whole = [round(side / ratio) for side in photo.size]
+    cut = math.floor if steps.get("odd_margin_down") else round
+    corner = [
+        (b - a) // 2 if b > a else -cut((a - b) / 2) for a, b in zip(whole, size, strict=True)
+    ]
+    canvas = Image.new("RGB", size, tuple(steps.get("fill", (0, 0, 0))))
+    canvas.paste(photo.resize(whole, resampling), corner)
+    return (np.asarray(canvas) / 255 - steps["mean"]) / steps["std"]
+
+
+def cut_into_patches(x, width, height, pad=False):
+    if pad:
+        x = np.pad(x, ((0, -x.shape[0] % height), (0, -x.shape[1] % width), (0, 0)))
+    patches = np.lib.stride_tricks.sliding_window_view(x, (height, width), (0, 1))[
+        ::height, ::width
+    ]
+    return patches.reshape(*patches.shape[:2], -1)
+
+
+POOLS = {
+    "mean": lambda x: x.mean(0),
+    "class": lambda x: x[0],
+    "max": lambda x: x.max(0),
+    "mean_max": lambda x: (x.mean(0) + x.max(0)) / 2,
+}
+SCORES = {
+    "softmax": lambda x: np.exp(x) / np.exp(x).sum(),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "none": lambda x: x,
+}
 
 
 class Network:
@@ -54,6 +83,8 @@ class Network:
         return x * gain + bias
 
     def stem(self, x):
+        if "patches" in self.architecture:
+            x = cut_into_patches(x, **self.architecture["patches"])
         for i, layer in enumerate(self.architecture["stem"]):
             kernel, stride, pad = layer["kernel"], layer["stride"], layer["padding"]
             padded = np.pad(x, ((pad, pad), (pad, pad), (0, 0)))
@@ -107,6 +138,8 @@ class Network:
             x = self.stem(prepare(self.metadata["preprocessing"], photo))
         grid, d = x.shape[:2], x.shape[2]
         x = x.reshape(-1, d)
+        if count := self.architecture.get("registers"):
+            x = np.vstack([self.tensor("registers", (count, d)), x])
         if self.architecture.get("class_token"):
             x = np.vstack([self.tensor("class_token", (d,)), x])
         x = x + self.tensor("position", x.shape)
@@ -118,11 +151,18 @@ class Network:
             x = x + self.attend(normed, f"{name}.attention", block, grid)
             normed = self.norm(x, f"{name}.mlp_norm")
             hidden = self.linear(normed, f"{name}.mlp_in", block["mlp_channels"])
-            x = x + self.linear(ACTIVATIONS["gelu"](hidden), f"{name}.mlp_out", d)
-        x = self.norm(x, "norm")
-        pooled = x[0] if self.architecture.get("pool") == "class" else x.mean(0)
-        return self.linear(pooled, "head", len(self.metadata["labels"]))
+            x = x + self.linear(
+                ACTIVATIONS[block.get("activation", "gelu")](hidden), f"{name}.mlp_out", d
+            )
+        if not self.architecture.get("pools_prefix", True):
+            x = x[-math.prod(grid) :]
+        final_norm = self.architecture.get("final_norm", "before_pool")
+        if final_norm == "before_pool":
+            x = self.norm(x, "norm")
+        x = POOLS[self.architecture.get("pool", "mean")](x)
+        if final_norm == "after_pool":
+            x = self.norm(x, "norm")
+        return self.linear(x, "head", len(self.metadata["labels"]))
 
     def probabilities(self, path):
-        odds = np.exp(self.logits(path))
-        return odds / odds.sum()
+        return SCORES[self.architecture.get("scores", "softmax")](self.logits(path))

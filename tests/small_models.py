@@ -56,6 +56,24 @@ MODELS = {
     "EA-ViT": vit([SELF, EXTERNAL | {"inner_channels": 20}]),
     "hybrid blocks on a ViT": vit([SELF, HYBRID | {"input_norm": True}, HYBRID]),
     "mean with a class token": vit([SELF], pool="mean"),
+    "registers": vit(
+        [SELF | {"activation": "relu"}, HYBRID],
+        steps={"resized_width": 43, "resized_height": 47, "fit": "cover", "odd_margin_down": True},
+        registers=3,
+        pool="mean_max",
+        pools_prefix=False,
+        final_norm="after_pool",
+    )
+    | {"format_version": "3"},
+    "oblong patches": describe(
+        [SELF],
+        patches(48, 1),
+        {"filter": "lanczos", "fit": "contain", "fill": [9, 99, 199]},
+        patches={"width": 9, "height": 5, "pad": True},
+        pool="max",
+        final_norm="none",
+    )
+    | {"format_version": "3"},
     # Past the sizes at which weights are streamed and an MLP is cut into slices.
     "wide": vit([SELF | {"mlp_channels": 800}, HYBRID, SELF], 312),
 }

@@ -122,8 +122,8 @@ template <typename Layers>
 class MlpHalf {
  public:
   MlpHalf(const Loader<Layers>& loader, const std::string& block, std::size_t channels,
-          std::size_t hidden)
-      : channels_(channels), hidden_(hidden) {
+          std::size_t hidden, Activation activation)
+      : channels_(channels), hidden_(hidden), activation_(activation) {
     auto in = loader.parameters(block + ".mlp_in", {hidden, channels});
     const auto out = loader.parameters(block + ".mlp_out", {channels, hidden});
     loader.load(norm_, block + ".mlp_norm", channels, in[0]);
@@ -155,7 +155,7 @@ class MlpHalf {
         norm_.run(x, normed, rows.size());
         for (const Slice& slice : slices_) {
           const runtime::Rows<float> hidden{buffers.hidden[worker], slice.in.outputs()};
-          slice.in.run_tall(normed, {hidden, nullptr, Activation::gelu}, rows.size(),
+          slice.in.run_tall(normed, {hidden, nullptr, activation_}, rows.size(),
                             buffers.narrowing[worker]);
           slice.out.run_tall(hidden, {x, x.data}, rows.size(), buffers.narrowing[worker]);
         }
@@ -171,6 +171,7 @@ class MlpHalf {
 
   std::size_t channels_;
   std::size_t hidden_;
+  Activation activation_;
   typename Layers::LayerNorm norm_;
   std::vector<Slice> slices_;
 };

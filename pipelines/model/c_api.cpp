@@ -9,6 +9,7 @@
 
 #include "pipelines/error.h"
 #include "pipelines/model/classifier.h"
+#include "pipelines/model/model_source.h"
 #include "pipelines/model/spare_workspaces.h"
 #include "runtime/threads.h"
 
@@ -33,7 +34,7 @@ Status guarded(const Work& work) {
   } catch (const Error& error) {
     return fail(error.status(), "%s", error.what());
   } catch (const std::bad_alloc&) {
-    return fail(EXTATTN_OUT_OF_MEMORY, "out of memory");
+    return fail(EXTATTN_OUT_OF_MEMORY, "%s", kOutOfMemory);
   } catch (const std::exception& error) {
     return fail(EXTATTN_INVALID_ARGUMENT, "%s", error.what());
   }
@@ -87,6 +88,22 @@ std::vector<extattn_prediction> classify_all(const extattn_classifier& handle,
   return predictions;
 }
 
+void visit(const char* path, const extattn_model_visitor& visitor) {
+  const auto go_on_unless = [](int stopped) {
+    if (stopped != 0) throw Error("the visitor stopped the reading");
+  };
+  runtime::Hardware hardware;
+  check(runtime::choose_hardware(extattn_options{}, hardware));
+  ModelSource source(path, Headless::allowed);
+  for (const auto& [key, value] : source.metadata()) {
+    go_on_unless(visitor.metadata(visitor.context, key.c_str(), value.c_str()));
+  }
+  // Building the network is what names the tensors, and checks them.
+  source.load(hardware, [&](const std::string& name, const Shape& shape, const float* values) {
+    go_on_unless(visitor.tensor(visitor.context, name.c_str(), shape.data(), shape.size(), values));
+  });
+}
+
 }  // namespace
 }  // namespace extattn::model
 
@@ -133,6 +150,15 @@ extattn_status extattn_classify(const extattn_classifier* classifier, const exta
   for (const extattn_image& image : all) EXTATTN_TRY(model::check_image(image));
   return model::guarded(
       [&] { std::ranges::copy(model::classify_all(*classifier, all, top), predictions); });
+}
+
+extattn_status extattn_read_model(const char* model, const extattn_model_visitor* visitor) {
+  EXTATTN_TRY(runtime::check_not_null("model", model));
+  EXTATTN_TRY(runtime::check_not_null("visitor", visitor));
+  if (visitor->metadata == nullptr || visitor->tensor == nullptr) {
+    return runtime::fail(EXTATTN_INVALID_ARGUMENT, "the visitor's functions must not be NULL");
+  }
+  return model::guarded([&] { model::visit(model, *visitor); });
 }
 
 // NOLINTNEXTLINE(misc-const-correctness): destroying is not a const use.

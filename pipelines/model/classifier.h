@@ -10,11 +10,10 @@
 #include <memory>
 #include <vector>
 
+#include "pipelines/model/framing.h"
 #include "pipelines/model/network.h"
 
 namespace extattn::model {
-
-using Photo = runtime::Pixels<const std::uint8_t>;
 
 using Prediction = extattn_prediction;
 

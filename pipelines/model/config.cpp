@@ -8,8 +8,6 @@
 namespace extattn::model {
 namespace {
 
-constexpr const char* kFormat = "extattn-classifier";
-
 // A small file could otherwise ask for any amount of memory. A pixel counts as at least a cache
 // line.
 constexpr std::size_t kMaxStemValues = std::size_t{1} << 28;
@@ -20,11 +18,9 @@ std::size_t width_of(const Field& field) { return field.integer(1, runtime::kMax
 StemLayerConfig parse_stem_layer(const Field& layer) {
   layer.allow_only({"channels", "kernel", "stride", "padding", "activation"});
   const std::size_t kernel = layer["kernel"].integer(1, kMaxInputSide);
-  return {
-      width_of(layer["channels"]), kernel, layer["stride"].integer(1, kMaxInputSide),
-      layer["padding"].integer(0, kernel - 1),
-      layer["activation"].one_of<Activation>(
-          {{"none", Activation::none}, {"relu", Activation::relu}, {"gelu", Activation::gelu}})};
+  return {width_of(layer["channels"]), kernel, layer["stride"].integer(1, kMaxInputSide),
+          layer["padding"].integer(0, kernel - 1),
+          layer["activation"].named_in<Activation>(kActivationNames)};
 }
 
 ExternalConfig parse_external(const Field& block) {
@@ -47,13 +43,15 @@ SelfConfig parse_self(const Field& block) {
   return config;
 }
 
-BlockConfig parse_block(const Field& block, bool has_class_token) {
+BlockConfig parse_block(const Field& block, bool has_prefix) {
   enum class Kind : std::uint8_t { self, external, hybrid };
   const auto kind = block["attention"].one_of<Kind>(
       {{"self", Kind::self}, {"external", Kind::external}, {"hybrid", Kind::hybrid}});
-  BlockConfig config{.mlp_channels = width_of(block["mlp_channels"]),
-                     .has_input_norm = block.flag_or("input_norm", false)};
-  std::vector<std::string_view> keys{"attention", "mlp_channels", "input_norm"};
+  BlockConfig config{
+      .mlp_channels = width_of(block["mlp_channels"]),
+      .has_input_norm = block.flag_or("input_norm", false),
+      .activation = block.named_or("activation", Activation::gelu, kActivationNames)};
+  std::vector<std::string_view> keys{"attention", "mlp_channels", "input_norm", "activation"};
   if (kind != Kind::self) {
     config.external = parse_external(block);
     keys.insert(keys.end(), {"slots", "norm", "heads", "head_mode", "eps",
@@ -68,22 +66,34 @@ BlockConfig parse_block(const Field& block, bool has_class_token) {
     config.over = over->one_of<extattn_low_pass>({{"tokens", EXTATTN_OVER_TOKENS},
                                                   {"channels", EXTATTN_OVER_CHANNELS},
                                                   {"grid", EXTATTN_OVER_GRID}});
-    if (config.over == EXTATTN_OVER_GRID && has_class_token) {
-      over->refuse("tokens or channels where there is a class token");
+    if (config.over == EXTATTN_OVER_GRID && has_prefix) {
+      over->refuse("tokens or channels where there is a class token or a register");
     }
   }
   return config;
 }
 
+Size parse_size(const Field& field) {
+  return {field["width"].integer(1, kMaxInputSide), field["height"].integer(1, kMaxInputSide)};
+}
+
 Architecture parse_architecture(const Field& field) {
-  field.allow_only({"stem", "blocks", "norm_eps", "class_token", "pool"});
-  Architecture architecture{.norm_eps = field["norm_eps"].positive_number(),
-                            .has_class_token = field.flag_or("class_token", false)};
-  if (const auto pool = field.find("pool")) {
-    architecture.pool = pool->one_of<Pool>({{"mean", Pool::mean}, {"class", Pool::class_token}});
-    if (architecture.pool == Pool::class_token && !architecture.has_class_token) {
-      pool->refuse("mean where there is no class token");
-    }
+  field.allow_only({"stem", "blocks", "norm_eps", "class_token", "registers", "pool",
+                    "pools_prefix", "final_norm", "scores", "patches"});
+  Architecture architecture{
+      .norm_eps = field["norm_eps"].positive_number(),
+      .has_class_token = field.flag_or("class_token", false),
+      .registers = field.integer_or("registers", 0, 0, kMaxRegisters),
+      .pool = field.named_or("pool", Pool::mean, kPoolNames),
+      .pools_prefix = field.flag_or("pools_prefix", true),
+      .final_norm = field.named_or("final_norm", FinalNorm::before_pool, kFinalNormNames),
+      .scores = field.named_or("scores", Scores::softmax, kScoresNames)};
+  if (architecture.pool == Pool::class_token && !architecture.has_class_token) {
+    field["pool"].refuse("mean where there is no class token");
+  }
+  if (const auto patches = field.find("patches")) {
+    patches->allow_only({"width", "height", "pad"});
+    architecture.patches = {parse_size(*patches), patches->flag_or("pad", false)};
   }
   const auto stem = field["stem"].elements(1, kMaxLayers);
   for (const Field& layer : stem) architecture.stem.push_back(parse_stem_layer(layer));
@@ -92,21 +102,38 @@ Architecture parse_architecture(const Field& field) {
     stem.back()["activation"].refuse("none");
   }
   for (const Field& block : field["blocks"].elements(0, kMaxLayers)) {
-    architecture.blocks.push_back(parse_block(block, architecture.has_class_token));
+    architecture.blocks.push_back(parse_block(block, architecture.prefix_tokens() > 0));
   }
   return architecture;
 }
 
 Preprocessing parse_preprocessing(const Field& field) {
-  field.allow_only({"width", "height", "filter", "mean", "std", "shorter_side"});
-  const Size size{field["width"].integer(1, kMaxInputSide),
-                  field["height"].integer(1, kMaxInputSide)};
+  field.allow_only({"width", "height", "filter", "mean", "std", "shorter_side", "resized_width",
+                    "resized_height", "fit", "odd_margin_down", "fill"});
+  const Size size = parse_size(field);
+  const auto fill = field.find("fill");
+  const auto side = [&](const char* key, std::size_t otherwise, std::size_t covering) {
+    return field.integer_or(key, otherwise, fill ? 1 : covering, kMaxInputSide);
+  };
   Preprocessing preprocessing{
       .input = size,
-      .stretched = size,
-      .shorter_side =
-          field.integer_or("shorter_side", 0, std::max(size.width, size.height), kMaxInputSide),
-      .filter = read_filter(field["filter"])};
+      .resized = {side("resized_width", size.width, size.width),
+                  side("resized_height", size.height, size.height)},
+      .shorter_side = side("shorter_side", 0, std::max(size.width, size.height)),
+      .fit = field.named_or("fit", Fit::stretch, kFitNames),
+      .odd_margin_rounds_down = field.flag_or("odd_margin_down", false),
+      .filter = field["filter"].named_in<runtime::Filter>(kFilterNames)};
+  for (const char* key : {"resized_width", "resized_height", "fit"}) {
+    if (field.find("shorter_side") && field.find(key))
+      field[key].refuse("absent beside shorter_side");
+  }
+  if (preprocessing.fit == Fit::contain && !fill) {
+    field["fit"].refuse("stretch or cover where there is no fill");
+  }
+  if (fill) {
+    std::ranges::transform(fill->elements(kColours, kColours), preprocessing.fill.begin(),
+                           [](const Field& colour) { return colour.integer(0, UINT8_MAX); });
+  }
   const auto mean = field["mean"].elements(kColours, kColours);
   const auto deviation = field["std"].elements(kColours, kColours);
   for (std::size_t colour = 0; colour < kColours; ++colour) {
@@ -124,12 +151,21 @@ std::vector<std::string> parse_labels(const Field& field) {
 
 }  // namespace
 
+Size Patches::grid(Size image) const {
+  const auto count = [&](std::size_t side, std::size_t patch) {
+    return (side + (pads ? patch - 1 : 0)) / patch;
+  };
+  return {count(image.width, size.width), count(image.height, size.height)};
+}
+
 std::vector<runtime::ConvolutionShape> Config::stem_shapes() const {
   std::vector<runtime::ConvolutionShape> shapes;
-  Size size = preprocessing.input;
+  const auto& patches = architecture.patches;
+  Size size = patches ? patches->grid(preprocessing.input) : preprocessing.input;
+  const std::size_t colours = patches ? patches->channels() : kColours;
   std::size_t values = 0;
   for (const auto& [channels, kernel, stride, padding, activation] : architecture.stem) {
-    const std::size_t inputs = shapes.empty() ? kColours : shapes.back().out_channels;
+    const std::size_t inputs = shapes.empty() ? colours : shapes.back().out_channels;
     const runtime::ConvolutionShape shape{size.height, size.width, inputs, channels,
                                           kernel,      stride,     padding};
     check(shape.check());
@@ -144,11 +180,6 @@ std::vector<runtime::ConvolutionShape> Config::stem_shapes() const {
   return shapes;
 }
 
-runtime::Filter read_filter(const Field& field) {
-  using runtime::Filter;
-  return field.one_of<Filter>({{"bilinear", Filter::bilinear}, {"bicubic", Filter::bicubic}});
-}
-
 bool has_own_format(const Safetensors& file) {
   return file.has_metadata("format") && file.metadata("format") == kFormat;
 }
@@ -158,10 +189,10 @@ Config read_config(const Safetensors& file) {
     throw Error("not an extattn model: its format is \"" + format + "\"");
   }
   if (const std::string& version = file.metadata("format_version");
-      version != "1" && version != "2") {
-    throw Error(
-        "its format version is \"" + version + "\", but this extattn reads versions 1 and 2",
-        EXTATTN_UNSUPPORTED);
+      version != "1" && version != "2" && version != kFormatVersion) {
+    throw Error("its format version is \"" + version + "\", but this extattn reads versions 1 to " +
+                    kFormatVersion,
+                EXTATTN_UNSUPPORTED);
   }
   const auto section = [&](const std::string& key, auto parse) {
     const Document document(file.metadata(key), key);

@@ -17,6 +17,10 @@ namespace extattn::model {
 
 class Field;
 
+inline constexpr const char* kFormat = "extattn-classifier";
+inline constexpr const char* kFormatVersion = "3";
+
+inline constexpr std::size_t kMaxRegisters = 1024;
 inline constexpr std::size_t kMaxLayers = 1024;
 inline constexpr std::size_t kMaxInputSide = 4096;
 inline constexpr std::size_t kMaxLabels = 500'000;
@@ -50,29 +54,62 @@ struct BlockConfig {
   std::optional<ExternalConfig> external;
   extattn_low_pass over = EXTATTN_OVER_TOKENS;
   bool has_input_norm = false;
+  Activation activation = Activation::gelu;  // of the MLP
 };
 
-enum class Pool : std::uint8_t { mean, class_token };
+struct Size {
+  std::size_t width;
+  std::size_t height;
+
+  bool operator==(const Size&) const = default;
+};
+
+// Each becomes one pixel before the stem, whose kernels can only be square.
+struct Patches {
+  Size size;
+  bool pads = false;  // with zeros, where the last ones would be left out
+
+  [[nodiscard]] Size grid(Size image) const;
+  [[nodiscard]] std::size_t channels() const { return kColours * size.width * size.height; }
+};
+
+enum class Pool : std::uint8_t { mean, class_token, max, mean_max };
+enum class FinalNorm : std::uint8_t { before_pool, after_pool, none };
+enum class Scores : std::uint8_t { softmax, sigmoid, none };
+enum class Fit : std::uint8_t { stretch, cover, contain };
+
+// What a model file calls each, in the order of its enum.
+inline constexpr std::array kActivationNames{"none", "relu", "gelu"};
+inline constexpr std::array kPoolNames{"mean", "class", "max", "mean_max"};
+inline constexpr std::array kFinalNormNames{"before_pool", "after_pool", "none"};
+inline constexpr std::array kScoresNames{"softmax", "sigmoid", "none"};
+inline constexpr std::array kFitNames{"stretch", "cover", "contain"};
+inline constexpr std::array kFilterNames{"bilinear", "bicubic", "lanczos", "box", "hamming"};
 
 struct Architecture {
   std::vector<StemLayerConfig> stem;
   std::vector<BlockConfig> blocks;
   float norm_eps;
   bool has_class_token = false;
+  std::size_t registers = 0;
   Pool pool = Pool::mean;
-};
+  bool pools_prefix = true;
+  FinalNorm final_norm = FinalNorm::before_pool;
+  Scores scores = Scores::softmax;
+  std::optional<Patches> patches;
 
-struct Size {
-  std::size_t width;
-  std::size_t height;
+  // The learnt tokens, which come before the grid's.
+  [[nodiscard]] std::size_t prefix_tokens() const { return (has_class_token ? 1 : 0) + registers; }
 };
 
 // An image is resized, and the network's input is cut from its centre.
 struct Preprocessing {
   Size input;
-  Size stretched;                       // what the image is resized to,
-  std::size_t shorter_side = 0;         // unless this is given
-  bool odd_margin_rounds_down = false;  // as in transformers; torchvision rounds it to even
+  Size resized;                  // the box that the image is fitted to,
+  std::size_t shorter_side = 0;  // unless this is given
+  Fit fit = Fit::stretch;
+  bool odd_margin_rounds_down = false;        // as in transformers; torchvision rounds it to even
+  std::array<std::uint8_t, kColours> fill{};  // where the image does not reach
   runtime::Filter filter;
   std::array<float, kColours> mean;
   std::array<float, kColours> deviation;
@@ -86,8 +123,6 @@ struct Config {
   // The shape of each stem layer. Refuses a stem past the limits.
   [[nodiscard]] std::vector<runtime::ConvolutionShape> stem_shapes() const;
 };
-
-runtime::Filter read_filter(const Field& field);
 
 bool has_own_format(const Safetensors& file);
 

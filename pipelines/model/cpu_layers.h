@@ -1,6 +1,8 @@
 // The layers of a network on the CPU. gpu_layers.h has the same members.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <extattn/extattn.hpp>
 #include <span>
@@ -48,6 +50,16 @@ class CpuLayers {
   void mean_pool(runtime::Rows<const float> x, std::size_t channels, std::size_t tokens,
                  float* mean) const {
     cpu_.target->mean_pool(view(x, channels, tokens), runtime::view(mean, channels));
+  }
+
+  static void max_pool(runtime::Rows<const float> x, std::size_t channels, std::size_t tokens,
+                       float* maxima) {
+    std::copy_n(x[0], channels, maxima);
+    for (std::size_t token = 1; token < tokens; ++token) {
+      std::transform(maxima, maxima + channels, x[token], maxima, [](float most, float value) {
+        return std::isnan(value) ? value : std::max(most, value);
+      });
+    }
   }
 
   // Calls pass(input, output, workspace, team) with memory that the layers can reach.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "pipelines/error.h"
+#include "pipelines/model/cpu_layers.h"
 #include "runtime/engine.h"
 #include "runtime/gpu/linear.h"
 #include "runtime/hardware.h"
@@ -52,6 +53,17 @@ class GpuLayers {
   void mean_pool(runtime::Rows<const float> x, std::size_t channels, std::size_t tokens,
                  float* mean) const {
     kernels().mean_pool(&queue_, view(x, channels, tokens), runtime::view(mean, channels));
+  }
+
+  // No kernel does this, so the tokens visit the host.
+  void max_pool(runtime::Rows<const float> x, std::size_t channels, std::size_t tokens,
+                float* maxima) const {
+    check(queue_.status);
+    std::vector<float> rows(((tokens - 1) * x.stride) + channels);
+    std::vector<float> result(channels);
+    check(queue_.device->copy(rows.data(), x.data, rows.size() * sizeof(float), nullptr));
+    CpuLayers::max_pool({rows.data(), x.stride}, channels, tokens, result.data());
+    check(queue_.device->copy(maxima, result.data(), channels * sizeof(float), nullptr));
   }
 
   // Passes take turns, since they share the memory on the GPU.

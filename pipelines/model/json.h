@@ -39,6 +39,9 @@ class Field {
   [[nodiscard]] Field operator[](const std::string& key) const;
   // Nothing if the key is absent or null.
   [[nodiscard]] std::optional<Field> find(const std::string& key) const;
+  [[nodiscard]] bool holds_null(const std::string& key) const {
+    return value_->contains(key) && !find(key);
+  }
   [[nodiscard]] bool is_list() const { return value_->is_array(); }
   [[nodiscard]] bool is_object() const { return value_->is_object(); }
   [[nodiscard]] std::size_t size() const { return value_->size(); }
@@ -68,6 +71,13 @@ class Field {
     std::vector<std::pair<std::string_view, Enum>> choices;
     for (const char* name : names) choices.emplace_back(name, static_cast<Enum>(choices.size()));
     return one_of(choices);
+  }
+
+  template <typename Enum>
+  [[nodiscard]] Enum named_or(const std::string& key, Enum otherwise,
+                              std::span<const char* const> names) const {
+    const auto field = find(key);
+    return field ? field->named_in<Enum>(names) : otherwise;
   }
 
   // A key that nothing reads could be a setting that changes the result.

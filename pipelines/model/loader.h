@@ -16,7 +16,7 @@ namespace extattn::model {
 // What goes from block to block.
 struct TokenShape {
   Size grid;
-  std::size_t count;  // the grid's, and any class token
+  std::size_t count;  // the grid's, and those before it
   std::size_t channels;
 };
 

@@ -6,7 +6,9 @@
 
 #include "pipelines/model/block.h"
 #include "pipelines/model/cpu_layers.h"
+#include "pipelines/model/framing.h"
 #include "pipelines/model/gpu_layers.h"
+#include "pipelines/model/head.h"
 #include "pipelines/timing/stopwatch.h"
 
 namespace extattn::model {
@@ -40,18 +42,19 @@ template <typename Layers>
 class NetworkOf final : public Network {
  public:
   NetworkOf(const runtime::Hardware& hardware, const Config& config, Weights& weights)
-      : layers_(hardware), cpu_(hardware.cpu), pool_(config.architecture.pool) {
+      : layers_(hardware),
+        cpu_(hardware.cpu),
+        input_(config.preprocessing.input),
+        patches_(config.architecture.patches) {
     const Loader<Layers> loader{&layers_, &weights, config.architecture.norm_eps, cpu_.precision};
     load_stem(loader, config);
     const std::vector<BlockConfig>& blocks = config.architecture.blocks;
     for (const BlockConfig& block : blocks) {
-      const bool feeds_one_token = pool_ == Pool::class_token && &block == &blocks.back();
+      const bool feeds_one_token =
+          config.architecture.pool == Pool::class_token && &block == &blocks.back();
       load_block(loader, block, feeds_one_token ? 1 : tokens_.count);
     }
-    auto [weight, bias] = loader.parameters("head", {config.labels.size(), tokens_.channels});
-    loader.load(norm_, "norm", tokens_.channels, weight);
-    loader.fill(head_, {weight.data(), tokens_.channels}, bias.data(), bias.size(),
-                tokens_.channels);
+    head_.load(loader, config, tokens_);
     summary_.multiply_adds +=
         summary_.block_multiply_adds + (config.labels.size() * tokens_.channels);
     summary_.parameters = weights.count();
@@ -62,6 +65,8 @@ class NetworkOf final : public Network {
   void run(std::span<const float> input, std::span<float> output, Workspace& workspace,
            const Team& team, StageSeconds* seconds) const override {
     const bool gives_attention = output.size() > head_.outputs();
+    std::vector<float> patches;
+    if (patches_) input = patches = cut_into_patches(input, input_, *patches_);
     layers_.run(input, output, workspace_bytes(team), workspace, team,
                 [&](const float* image, float* result, void* memory, const Team& workers) {
                   Arena arena(memory);
@@ -99,19 +104,24 @@ class NetworkOf final : public Network {
           shape.out_pixels() * shape.out_channels * shape.kernel * shape.kernel * shape.in_channels;
     }
     const runtime::ConvolutionShape& last = stem_.back().convolution.shape();
-    class_tokens_ = config.architecture.has_class_token ? 1 : 0;
+    prefix_tokens_ = config.architecture.prefix_tokens();
     tokens_ = {{last.out_width(), last.out_height()},
-               class_tokens_ + last.out_pixels(),
+               prefix_tokens_ + last.out_pixels(),
                last.out_channels};
     summary_.grid = tokens_.grid;
     summary_.tokens = tokens_.count;
 
+    std::vector<float> prefix;
+    if (config.architecture.has_class_token) {
+      prefix = loader.weights->take("class_token", {tokens_.channels});
+    }
+    if (const size_t count = config.architecture.registers; count > 0) {
+      const auto registers = loader.weights->take("registers", {count, tokens_.channels});
+      prefix.insert(prefix.end(), registers.begin(), registers.end());
+    }
     std::vector<float> position =
         loader.weights->take("position", {tokens_.count, tokens_.channels});
-    if (class_tokens_ > 0) {
-      const auto token = loader.weights->take("class_token", {tokens_.channels});
-      std::transform(token.begin(), token.end(), position.begin(), position.begin(), std::plus{});
-    }
+    std::ranges::transform(prefix, position, position.begin(), std::plus{});
     position_ = {layers_.keep(std::move(position)), tokens_.channels};
   }
 
@@ -120,7 +130,7 @@ class NetworkOf final : public Network {
     const std::string name = "blocks." + std::to_string(index);
     blocks_.push_back({{},
                        {loader, name, config, tokens_, kept},
-                       {loader, name, tokens_.channels, config.mlp_channels},
+                       {loader, name, tokens_.channels, config.mlp_channels, config.activation},
                        kept,
                        summary_.attention_floats});
     Block& block = blocks_.back();
@@ -170,12 +180,15 @@ class NetworkOf final : public Network {
               ? runtime::Destination{{buffers.stem[i % 2], convolution.shape().out_channels},
                                      nullptr,
                                      activation}
-              : runtime::Destination{buffers.tokens.from(class_tokens_), position_[class_tokens_]};
+              : runtime::Destination{buffers.tokens.from(prefix_tokens_),
+                                     position_[prefix_tokens_]};
       convolution.run(input, to, buffers.layer_workspace, team);
       input = to.y.data;
     }
     // The mean of one token is a copy of it, on any device.
-    if (class_tokens_ > 0) layers_.mean_pool(position_, tokens_.channels, 1, buffers.tokens.data);
+    for (size_t token = 0; token < prefix_tokens_; ++token) {
+      layers_.mean_pool(position_.from(token), tokens_.channels, 1, buffers.tokens[token]);
+    }
   }
 
   void forward(const float* input, float* logits, float* attention, Buffers buffers,
@@ -198,24 +211,21 @@ class NetworkOf final : public Network {
       clock.finished(Stage::mlp);
     }
 
-    const size_t pooled = pool_ == Pool::class_token ? 1 : tokens_.count;
-    norm_.run(buffers.tokens, buffers.normed, pooled);
-    layers_.mean_pool(buffers.normed, tokens_.channels, pooled, buffers.tokens.data);
-    head_.run_tall(buffers.tokens, {{logits, head_.outputs()}}, 1, buffers.narrowing[0]);
+    head_.run(layers_, buffers, logits);
     clock.finished(Stage::head);
   }
 
   Layers layers_;
   runtime::Cpu cpu_;
-  Pool pool_;
-  size_t class_tokens_ = 0;
+  Size input_;
+  std::optional<Patches> patches_;
+  size_t prefix_tokens_ = 0;
   TokenShape tokens_{};
   Summary summary_{};
   std::vector<StemLayer> stem_;
-  Rows<const float> position_;  // with the class token added to its first row
+  Rows<const float> position_;  // with the prefix tokens added to its first rows
   std::vector<Block> blocks_;
-  typename Layers::LayerNorm norm_;
-  typename Layers::Linear head_;
+  Head<Layers> head_;
 };
 
 }  // namespace

@@ -11,16 +11,23 @@
 namespace extattn::model {
 
 using Shape = std::vector<std::size_t>;
+using Metadata = std::map<std::string, std::string>;
 
 // Opening checks the whole header against the file. Tensors are then read one at a time.
 class Safetensors {
  public:
   explicit Safetensors(const std::filesystem::path& path);
 
+  [[nodiscard]] const Metadata& metadata() const { return metadata_; }
   [[nodiscard]] bool has_metadata(const std::string& key) const { return metadata_.contains(key); }
   [[nodiscard]] const std::string& metadata(const std::string& key) const;
 
   [[nodiscard]] bool has(const std::string& name) const { return tensors_.contains(name); }
+
+  // Empty if the tensor is missing.
+  [[nodiscard]] Shape shape(const std::string& name) const {
+    return has(name) ? tensors_.at(name).shape : Shape{};
+  }
 
   // Appends a tensor to `values`. Each can be taken once. It must have this shape and be finite.
   void take(const std::string& name, const Shape& shape, std::vector<float>& values);
@@ -38,7 +45,7 @@ class Safetensors {
  private:
   InputFile file_;
   std::size_t data_start_ = 0;
-  std::map<std::string, std::string> metadata_;
+  Metadata metadata_;
   std::map<std::string, Tensor> tensors_;
 };
 

@@ -15,33 +15,45 @@ constexpr Size kDefaultSize{224, 224};
               EXTATTN_UNSUPPORTED);
 }
 
-void check_architecture(const Field& config) {
-  if (const auto classes = config.find("architectures")) {
-    const std::string name = classes->elements(1, kMaxLayers).front().text();
-    if (name != "ViTForImageClassification") refuse_architecture(name);
-  }
+// Gives whether the model is a bare backbone.
+bool check_architecture(const Field& config) {
+  const auto classes = config.find("architectures");
+  const std::string name =
+      classes ? classes->elements(1, kMaxLayers).front().text() : "ViTForImageClassification";
+  if (name != "ViTForImageClassification" && name != "ViTModel") refuse_architecture(name);
   if (const std::string type = config["model_type"].text(); type != "vit")
     refuse_architecture(type);
-  if (const auto activation = config.find("hidden_act");
-      activation && activation->text() != "gelu") {
-    activation->refuse("gelu");
-  }
+  return name == "ViTModel";
 }
 
-std::vector<std::string> read_label_names(const Field& config) {
-  const auto names = config.find("id2label");
-  if (!names) return numbered_labels(config.integer_or("num_labels", 2, 1, kMaxLabels));
-  if (names->size() == 0 || names->size() > kMaxLabels) {
-    names->refuse("from 1 to " + std::to_string(kMaxLabels) + " names");
+Vit read_vit(const Field& config) {
+  Vit vit{.norm_eps = 1e-12F};
+  if (const auto colours = config.find("num_channels")) vit.colours = read_colour_count(*colours);
+  if (const auto patch = config.find("patch_size")) vit.patches.size = read_size(*patch);
+  vit.channels = config.integer_or("hidden_size", vit.channels, 1, runtime::kMaxWidth);
+  vit.blocks = config.integer_or("num_hidden_layers", vit.blocks, 0, kMaxLayers);
+  vit.heads = config.integer_or("num_attention_heads", vit.heads, 1, runtime::kMaxWidth);
+  vit.mlp_channels =
+      config.integer_or("intermediate_size", vit.mlp_channels, 1, runtime::kMaxWidth);
+  if (const auto eps = config.find("layer_norm_eps")) vit.norm_eps = eps->positive_number();
+  if (const auto activation = config.find("hidden_act")) {
+    vit.activation = activation->one_of<Activation>({{"gelu", Activation::gelu},
+                                                     {"gelu_python", Activation::gelu},
+                                                     {"relu", Activation::relu},
+                                                     {"linear", Activation::none}});
   }
-  std::vector<std::string> labels = numbered_labels(names->size());
-  for (std::string& label : labels) label = (*names)[label].text();
-  return labels;
+  vit.has_qkv_bias = config.flag_or("qkv_bias", true);
+  require_off(config, "is_causal");
+  if (const auto depth = config.find("head_dim");
+      depth && depth->integer(0, SIZE_MAX) != vit.channels / vit.heads) {
+    depth->refuse("hidden_size over num_attention_heads");
+  }
+  return vit;
 }
 
 // By the names of version 5's modules.
-Stored locate(const std::string& name) {
-  if (name.starts_with("norm.")) return {{renamed(name, {{"norm", "vit.layernorm"}})}};
+std::vector<std::string> locate(const std::string& name) {
+  if (name.starts_with("norm.")) return {renamed(name, {{"norm", "vit.layernorm"}})};
   const std::string theirs =
       renamed(name, {{"stem.0", "vit.embeddings.patch_embeddings.projection"},
                      {"class_token", "vit.embeddings.cls_token"},
@@ -56,38 +68,43 @@ Stored locate(const std::string& name) {
                      {"out_bias", "o_proj.bias"},
                      {"attention.out", "attention.o_proj.weight"},
                      {"head", "classifier"}});
-  Stored stored = stored_as(name, theirs);
-  if (theirs.find("q_proj") != std::string::npos) {
-    for (const auto* other : {"k_proj", "v_proj"}) {
-      stored.parts.push_back(renamed(theirs, {{"q_proj", other}}));
-    }
-  }
-  return stored;
+  if (theirs.find("q_proj") == std::string::npos) return {theirs};
+  return {theirs, renamed(theirs, {{"q_proj", "k_proj"}}), renamed(theirs, {{"q_proj", "v_proj"}})};
 }
 
-// By the names that every version saves by default.
-Stored locate_in_encoder(const std::string& name) {
-  Stored stored = locate(name);
-  for (std::string& part : stored.parts) {
-    part = renamed(part, {{"vit.layers", "vit.encoder.layer"},
-                          {"q_proj", "attention.query"},
-                          {"k_proj", "attention.key"},
-                          {"v_proj", "attention.value"},
-                          {"o_proj", "output.dense"},
-                          {"mlp.fc1", "intermediate.dense"},
-                          {"mlp.fc2", "output.dense"}});
-  }
-  return stored;
+// The name that every version saves by default.
+std::string in_encoder(const std::string& name) {
+  return renamed(name, {{"layers", "encoder.layer"},
+                        {"q_proj", "attention.query"},
+                        {"k_proj", "attention.key"},
+                        {"v_proj", "attention.value"},
+                        {"o_proj", "output.dense"},
+                        {"mlp.fc1", "intermediate.dense"},
+                        {"mlp.fc2", "output.dense"}});
 }
 
 Layout find_layout(Safetensors& file) {
-  file.drop("vit.pooler.dense.weight");
-  file.drop("vit.pooler.dense.bias");
-  return file.has("vit.layers.0.layernorm_before.weight") ? locate : locate_in_encoder;
+  const std::string prefix = file.has("embeddings.cls_token") ? "" : "vit.";
+  file.drop(prefix + "pooler.dense.weight");
+  file.drop(prefix + "pooler.dense.bias");
+  const bool has_encoder = !file.has(prefix + "layers.0.layernorm_before.weight");
+  return [=](const std::string& name) {
+    std::vector<std::string> parts = locate(name);
+    for (std::string& part : parts) {
+      part = renamed(has_encoder ? in_encoder(part) : part, {{"vit.", prefix}});
+    }
+    return parts;
+  };
+}
+
+// Null turns a step off, though it is on where its key is absent.
+bool takes_step(const Field& processor, const std::string& key) {
+  return processor.flag_or(key, !processor.holds_null(key));
 }
 
 Size read_processor_size(const Field& field) {
   if (!field.is_object()) return read_size(field);
+  field.allow_only({"width", "height"});
   return {field["width"].integer(1, kMaxInputSide), field["height"].integer(1, kMaxInputSide)};
 }
 
@@ -95,49 +112,76 @@ std::string size_text(Size size) {
   return std::to_string(size.width) + " x " + std::to_string(size.height);
 }
 
-void read_geometry(const Field& processor, Preprocessing& steps) {
-  if (!processor.flag_or("do_resize", true)) processor["do_resize"].refuse("true");
+// The field that gives the length of the shorter side, if the image is to keep its shape.
+std::optional<Field> find_shorter_side(const Field& processor) {
   const auto size = processor.find("size");
+  if (!size || size->is_list()) return std::nullopt;
+  if (!size->is_object()) return takes_step(processor, "default_to_square") ? std::nullopt : size;
+  if (size->find("shortest_edge")) size->allow_only({"shortest_edge"});
+  return size->find("shortest_edge");
+}
+
+void read_geometry(const Field& processor, Preprocessing& steps) {
+  if (!takes_step(processor, "do_resize")) processor["do_resize"].refuse("true");
   const bool crops = processor.flag_or("do_center_crop", false);
-  if (crops && size && size->is_object() && size->find("shortest_edge")) {
-    size->allow_only({"shortest_edge"});
-    steps.shorter_side = (*size)["shortest_edge"].integer(1, kMaxInputSide);
-    steps.stretched = {steps.shorter_side, steps.shorter_side};
+  if (const auto side = find_shorter_side(processor)) {
+    if (!crops) processor["size"].refuse("a height and a width, unless do_center_crop is true");
+    steps.shorter_side = side->integer(1, kMaxInputSide);
+    steps.resized = {steps.shorter_side, steps.shorter_side};
   } else {
-    steps.stretched = size ? read_processor_size(*size) : kDefaultSize;
+    const auto size = processor.find("size");
+    steps.resized = size ? read_processor_size(*size) : kDefaultSize;
   }
-  const Size result = crops ? read_processor_size(processor["crop_size"]) : steps.stretched;
-  if (result.width != steps.input.width || result.height != steps.input.height) {
+  const Size result = crops ? read_processor_size(processor["crop_size"]) : steps.resized;
+  if (const auto padded = processor.find("pad_size");
+      padded && processor.flag_or("do_pad", false) && read_processor_size(*padded) != result) {
+    padded->refuse("the size before padding, " + size_text(result));
+  }
+  if (result != steps.input) {
     throw Error("it makes images of " + size_text(result) + ", but the model takes " +
                 size_text(steps.input));
   }
-  if (result.width > steps.stretched.width || result.height > steps.stretched.height) {
+  // Its two backends pad differently.
+  if (result.width > steps.resized.width || result.height > steps.resized.height) {
     processor["crop_size"].refuse("no larger than size");
   }
-  steps.odd_margin_rounds_down = true;
+  steps.odd_margin_rounds_down = steps.shorter_side != 0 || steps.resized != result;
+}
+
+// By Pillow's numbers, of which 0 is the nearest pixel.
+runtime::Filter read_filter(const Field& processor) {
+  using enum runtime::Filter;
+  constexpr std::array filters{lanczos, bilinear, bicubic, box, hamming};
+  return filters[processor.integer_or("resample", 2, 1, filters.size()) - 1];
 }
 
 }  // namespace
 
-Pretrained read_transformers(const Field& config) {
-  check_architecture(config);
-  const auto patch_size = config.find("patch_size");
-  const Size patch = patch_size ? read_size(*patch_size) : Size{16, 16};
-  if (patch.width != patch.height) config["patch_size"].refuse("square");
-  const auto eps = config.find("layer_norm_eps");
-  const VitShape shape{patch.width,
-                       config.integer_or("hidden_size", 768, 1, runtime::kMaxWidth),
-                       config.integer_or("num_hidden_layers", 12, 0, kMaxLayers),
-                       config.integer_or("num_attention_heads", 12, 1, runtime::kMaxWidth),
-                       config.integer_or("intermediate_size", 3072, 1, runtime::kMaxWidth),
-                       eps ? eps->positive_number() : 1e-12F};
-  const auto size = config.find("image_size");
-  return {
-      {shape.architecture(), {size ? read_size(*size) : kDefaultSize}, read_label_names(config)},
-      find_layout};
+// Names for another number of classes are left over from before the model was fine-tuned.
+std::vector<std::string> read_transformers_labels(const Field& config, std::size_t count) {
+  std::vector<std::string> labels = numbered_labels(count);
+  if (const auto names = config.find("id2label"); names && names->size() == count) {
+    for (std::string& label : labels) label = (*names)[label].text();
+  }
+  return labels;
 }
 
-void read_transformers_preprocessing(const Field& processor, Preprocessing& preprocessing) {
+Pretrained read_transformers(const Field& config) {
+  const bool is_backbone = check_architecture(config);
+  const auto names = config.find("id2label");
+  if (names && names->size() > kMaxLabels)
+    names->refuse("at most " + std::to_string(kMaxLabels) + " names");
+  const std::size_t classes =
+      config.integer_or("num_labels", names ? names->size() : 2, 0, kMaxLabels);
+  const auto size = config.find("image_size");
+  return {read_vit(config),
+          {size ? read_size(*size) : kDefaultSize},
+          read_transformers_labels(config, is_backbone ? 0 : classes),
+          is_backbone ? "its architecture is \"ViTModel\"" : "it has no labels",
+          find_layout};
+}
+
+void read_transformers_preprocessing(const Field& processor, Pretrained& model) {
   // Others have other defaults and steps.
   for (const auto* key : {"image_processor_type", "feature_extractor_type"}) {
     const auto type = processor.find(key);
@@ -146,24 +190,24 @@ void read_transformers_preprocessing(const Field& processor, Preprocessing& prep
       type->refuse("ViTImageProcessor");
     }
   }
+  Preprocessing& preprocessing = model.preprocessing;
+  preprocessing = {preprocessing.input};
   read_geometry(processor, preprocessing);
-  // Pillow's numbers for bilinear and bicubic.
-  preprocessing.filter = processor.integer_or("resample", 2, 2, 3) == 2 ? runtime::Filter::bilinear
-                                                                        : runtime::Filter::bicubic;
-  const bool normalises = processor.flag_or("do_normalize", true);
+  preprocessing.filter = read_filter(processor);
+  const bool normalises = takes_step(processor, "do_normalize");
   preprocessing.mean.fill(normalises ? 0.5F : 0);
   preprocessing.deviation.fill(normalises ? 0.5F : 1);
   if (const auto mean = processor.find("image_mean"); mean && normalises) {
-    preprocessing.mean = read_colours(*mean, &Field::number);
+    preprocessing.mean = read_colours(*mean, model.vit.colours, &Field::number);
   }
   if (const auto deviation = processor.find("image_std"); deviation && normalises) {
-    preprocessing.deviation = read_colours(*deviation, &Field::positive_number);
+    preprocessing.deviation = read_colours(*deviation, model.vit.colours, &Field::positive_number);
   }
 
   // Pixels are always divided by 255, so any other factor goes into the mean and the deviation.
   const auto factor = processor.find("rescale_factor");
   double excess = factor ? 255 * factor->real(1e-9, 1e9) : 1;
-  if (!processor.flag_or("do_rescale", true)) excess = 255;
+  if (!takes_step(processor, "do_rescale")) excess = 255;
   for (auto* colours : {&preprocessing.mean, &preprocessing.deviation}) {
     for (float& value : *colours) value /= static_cast<float>(excess);
   }

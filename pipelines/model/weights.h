@@ -1,4 +1,4 @@
-// A model's tensors by the names of docs/model-format.md, whatever the file calls them.
+// A model's tensors by the names of docs/model-format.md.
 #pragma once
 
 #include <cstddef>
@@ -11,39 +11,48 @@
 
 namespace extattn::model {
 
-// Where a file keeps a tensor.
-struct Stored {
-  std::vector<std::string> parts;  // equal pieces, which are joined along the first axis
-  std::size_t unit_axes = 0;       // the axes of 1 that come before its own
-};
-
-using Layout = std::function<Stored(const std::string& name)>;
-
+// Reads a file in extattn's own format, unless a subclass translates another.
 class Weights {
  public:
-  Weights(Safetensors& file, Layout layout) : file_(&file), layout_(std::move(layout)) {}
+  using Observer = std::function<void(const std::string& name, const Shape&, const float* values)>;
 
-  std::vector<float> take(const std::string& name, Shape shape) {
-    const auto [parts, unit_axes] = layout_(name);
-    shape.front() /= parts.size();
-    shape.insert(shape.begin(), unit_axes, 1);
-    std::vector<float> values;
-    for (const std::string& part : parts) file_->take(part, shape, values);
+  explicit Weights(Safetensors& file) : file_(&file) {}
+  Weights(const Weights&) = delete;
+  Weights& operator=(const Weights&) = delete;
+  virtual ~Weights() = default;
+
+  // It is shown each tensor that is taken from now on.
+  void show_to(Observer observer) { observer_ = std::move(observer); }
+
+  std::vector<float> take(const std::string& name, const Shape& shape) {
+    std::vector<float> values = read(name, shape);
     count_ += values.size();
+    if (observer_) observer_(name, shape, values.data());
     return values;
   }
 
-  // Empty if the file has no such tensor.
+  // Empty if the model has no such tensor.
   std::vector<float> take_if_present(const std::string& name, const Shape& shape) {
-    return file_->has(layout_(name).parts.front()) ? take(name, shape) : std::vector<float>{};
+    return has(name) ? take(name, shape) : std::vector<float>{};
   }
 
   // The values taken so far.
   [[nodiscard]] std::size_t count() const { return count_; }
 
+ protected:
+  [[nodiscard]] Safetensors& file() const { return *file_; }
+
  private:
+  [[nodiscard]] virtual bool has(const std::string& name) const { return file_->has(name); }
+
+  virtual std::vector<float> read(const std::string& name, const Shape& shape) {
+    std::vector<float> values;
+    file_->take(name, shape, values);
+    return values;
+  }
+
   Safetensors* file_;
-  Layout layout_;
+  Observer observer_;
   std::size_t count_ = 0;
 };
 

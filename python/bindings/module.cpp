@@ -6,6 +6,7 @@
 
 #include "python/bindings/classifier.h"
 #include "python/bindings/gil.h"
+#include "python/bindings/model_reader.h"
 #include "python/bindings/operator.h"
 
 namespace extattn::python {
@@ -88,6 +89,7 @@ void define(nb::module_& module) {
   module.def("version", extattn_version);
   module.def("targets", targets, "The names of the targets that can run here, the CPU's first.");
   define_classifier(module);
+  define_model_reader(module);
   nb::class_<Operator>(module, "Operator")
       .def("__init__", construct, "config"_a, "weights"_a.none(), "threads"_a, "target"_a.none(),
            "gpu"_a.none())

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "generators/constants.h"
 #include "runtime/view.h"
@@ -24,12 +25,25 @@ constexpr size_t kMostShrinkingTurned = 32;
 // Filtering a pixel takes about as long as this many multiply-adds.
 constexpr size_t kWorkOfAPixel = 32;
 
-double radius_of(Filter filter) { return filter == Filter::bicubic ? 2 : 1; }
+double radius_of(Filter filter) {
+  if (filter == Filter::box) return 0.5;
+  if (filter == Filter::lanczos) return 3;
+  return filter == Filter::bicubic ? 2 : 1;
+}
+
+double sinc(double x) {
+  return x == 0 ? 1 : std::sin(std::numbers::pi * x) / (std::numbers::pi * x);
+}
 
 double response(Filter filter, double offset) {
+  if (filter == Filter::box) return offset > -0.5 && offset <= 0.5 ? 1 : 0;
   const double x = std::abs(offset);
   if (x >= radius_of(filter)) return 0;
   if (filter == Filter::bilinear) return 1 - x;
+  if (filter == Filter::lanczos) return sinc(x) * sinc(x / 3);
+  // Pillow's constants are floats.
+  if (filter == Filter::hamming)
+    return sinc(x) * (double{0.54F} + (double{0.46F} * std::cos(std::numbers::pi * x)));
   // The Catmull-Rom spline.
   return x < 1 ? (((1.5 * x) - 2.5) * x * x) + 1 : -0.5 * (((((x - 5) * x) + 8) * x) - 4);
 }
@@ -45,32 +59,21 @@ struct Taps {
   Status init(Filter filter, size_t inputs, size_t all_outputs, Range wanted, size_t group,
               size_t copies) {
     const size_t outputs = wanted.size();
-    const double scale = static_cast<double>(inputs) / static_cast<double>(all_outputs);
-    // Shrinking widens the filter, which is what stops aliasing.
-    const double widening = std::max(scale, 1.0);
-    const double reach = radius_of(filter) * widening;
-    count = round_up(std::min(inputs, static_cast<size_t>(std::ceil(2 * reach)) + 1), group);
+    count =
+        round_up(std::min(inputs, Footprint(filter, inputs, all_outputs, 0).most_inputs()), group);
     EXTATTN_TRY(starts.assign(outputs));
     EXTATTN_TRY(weights.assign(outputs * count * copies));
 
     for (size_t output = 0; output < outputs; ++output) {
-      const double centre = (static_cast<double>(wanted.begin + output) + 0.5) * scale;
-      const auto nearest = [&](double at) {
-        return static_cast<size_t>(std::clamp(at + 0.5, 0.0, static_cast<double>(inputs)));
-      };
-      const Range used{nearest(centre - reach), nearest(centre + reach)};
-      const auto weight = [&](size_t input) {
-        return response(filter, (static_cast<double>(input) - centre + 0.5) * (1 / widening));
-      };
-      double total = 0;
-      for (size_t input = used.begin; input < used.end; ++input) total += weight(input);
+      const Footprint footprint(filter, inputs, all_outputs, wanted.begin + output);
+      const Range used = footprint.inputs();
 
       // Near the far edge the window starts early, on zero weights, so as to end inside the image.
       const size_t start = std::min(used.begin, inputs - std::min(inputs, count));
       read = {output == 0 ? start : read.begin, std::min(start + count, inputs)};
       starts.data()[output] = static_cast<std::int32_t>(start - read.begin);
       for (size_t input = used.begin; input < used.end; ++input) {
-        const double fixed_point = std::round(weight(input) / total * (1 << kFilterBits));
+        const double fixed_point = std::round(footprint.weight(input) * (1 << kFilterBits));
         std::fill_n(weights.data() + (((output * count) + input - start) * copies), copies,
                     static_cast<std::int32_t>(fixed_point));
       }
@@ -147,6 +150,30 @@ Status filter_along_y(const Target& target, const Taps& taps, Source from, const
 }
 
 }  // namespace
+
+Footprint::Footprint(Filter filter, size_t inputs, size_t outputs, size_t output)
+    : filter_(filter) {
+  const double scale = static_cast<double>(inputs) / static_cast<double>(outputs);
+  centre_ = (static_cast<double>(output) + 0.5) * scale;
+  // Shrinking widens the filter, which is what stops aliasing.
+  widening_ = std::max(scale, 1.0);
+  const double reach = radius_of(filter) * widening_;
+  const auto nearest = [&](double at) {
+    return static_cast<size_t>(std::clamp(at + 0.5, 0.0, static_cast<double>(inputs)));
+  };
+  inputs_ = {nearest(centre_ - reach), nearest(centre_ + reach)};
+  double total = 0;
+  for (size_t input = inputs_.begin; input < inputs_.end; ++input) total += weight(input);
+  if (total != 0) total_ = total;
+}
+
+double Footprint::weight(size_t input) const {
+  return response(filter_, (static_cast<double>(input) - centre_ + 0.5) * (1 / widening_)) / total_;
+}
+
+size_t Footprint::most_inputs() const {
+  return static_cast<size_t>(std::ceil(2 * radius_of(filter_) * widening_)) + 1;
+}
 
 Status check_image_size(size_t width, size_t height) {
   if (width == 0 || height == 0) {

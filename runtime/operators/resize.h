@@ -8,7 +8,26 @@
 
 namespace extattn::runtime {
 
-enum class Filter : std::uint8_t { bilinear, bicubic };
+enum class Filter : std::uint8_t { bilinear, bicubic, lanczos, box, hamming };
+
+// Along one axis: the inputs that one output reads, and the share that each has in it.
+class Footprint {
+ public:
+  Footprint(Filter filter, size_t inputs, size_t outputs, size_t output);
+
+  [[nodiscard]] Range inputs() const { return inputs_; }
+  [[nodiscard]] double weight(size_t input) const;
+
+  // No output of this size reads more.
+  [[nodiscard]] size_t most_inputs() const;
+
+ private:
+  Filter filter_;
+  double centre_;
+  double widening_;
+  Range inputs_{};
+  double total_ = 1;
+};
 
 // Refuses an image that is empty or past the limits.
 [[nodiscard]] Status check_image_size(size_t width, size_t height);

@@ -19,7 +19,8 @@ for fixture in FIXTURES.glob("*.safetensors"):
 
 # For the last of a folder's JSON files.
 RARER_KEYS = {
-    "timm": {"label_names": {"1": "a"}, "label_descriptions": {"a": "b"}},
+    "timm": {"label_names": {"1": "a"}, "label_descriptions": {"a": "b"}}
+    | {"problem_type": "regression", "model_type": "timm_wrapper"},
     "transformers": {"size": {"shortest_edge": 5}, "do_center_crop": True, "crop_size": [4, 4]}
     | {"resample": 3, "rescale_factor": 0.5, "do_normalize": False},
 }
@@ -29,3 +30,13 @@ for layout, rarer in RARER_KEYS.items():
     for labels, keys in (("", {}), ((FIXTURES / "labels.txt").read_text(), rarer)):
         texts = [*map(json.dumps, [*first, last | keys]), ""][:2]
         Path("corpus/config", f"{layout}{len(keys)}").write_text("\0".join([*texts, labels]))
+
+timm = json.loads((FIXTURES / "timm" / "config.json").read_text())
+timm["model_args"] |= {
+    "dynamic_img_size": True,
+    "dynamic_img_pad": True,
+    "img_size": timm["pretrained_cfg"]["input_size"][1:],
+}
+timm["model_args"] |= {"global_pool": "avgmax", "fc_norm": False, "reg_tokens": 0, "in_chans": 3}
+timm["pretrained_cfg"] |= {"input_size": [3, 9, 14], "crop_mode": "border"}
+Path("corpus/config/dynamic").write_text(json.dumps(timm))

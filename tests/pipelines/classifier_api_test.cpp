@@ -4,6 +4,8 @@
 
 #include <array>
 #include <cstring>
+#include <map>
+#include <string>
 #include <string_view>
 #include <thread>
 #include <vector>
@@ -55,6 +57,46 @@ TEST_F(ClassifierApi, NamesItsClasses) {
   EXPECT_STREQ(extattn_class_label(classifier, 6), "g");
   EXPECT_EQ(extattn_class_label(classifier, 7), nullptr);
   EXPECT_EQ(extattn_class_label(nullptr, 0), nullptr);
+}
+
+struct Visited {
+  std::map<std::string, std::string> metadata;
+  std::map<std::string, std::vector<size_t>> shapes;
+  int answer = 0;
+
+  extattn_status read(const char* model) {
+    const extattn_model_visitor visitor{this,
+                                        [](void* self, const char* key, const char* value) {
+                                          static_cast<Visited*>(self)->metadata[key] = value;
+                                          return 0;
+                                        },
+                                        [](void* self, const char* name, const size_t* shape,
+                                           size_t rank, const float* /*values*/) {
+                                          static_cast<Visited*>(self)->shapes[name].assign(
+                                              shape, shape + rank);
+                                          return static_cast<Visited*>(self)->answer;
+                                        }};
+    return extattn_read_model(model, &visitor);
+  }
+};
+
+TEST(ReadModel, GivesEachKindOfModelByTheFormatsNames) {
+  for (const char* model : {"version1.safetensors", "timm", "transformers"}) {
+    Visited visited;
+    ASSERT_EQ(visited.read(("tests/pipelines/fixtures/" + std::string(model)).c_str()), EXTATTN_OK);
+    EXPECT_EQ(visited.metadata["format"], "extattn-classifier");
+    EXPECT_THAT(visited.metadata["architecture"], HasSubstr("sa_heads"));
+    EXPECT_EQ(visited.shapes["head.bias"], std::vector<size_t>{7});
+    EXPECT_EQ(visited.shapes["blocks.0.attention.qkv"].size(), 2);
+  }
+}
+
+TEST(ReadModel, StopsWhenTheVisitorSaysSo) {
+  Visited visited{.answer = 1};
+  EXPECT_EQ(visited.read("tests/pipelines/fixtures/timm"), EXTATTN_INVALID_ARGUMENT);
+  EXPECT_EQ(visited.shapes.size(), 1);
+  const extattn_model_visitor none{};
+  EXPECT_EQ(extattn_read_model("tests/pipelines/fixtures/timm", &none), EXTATTN_INVALID_ARGUMENT);
 }
 
 TEST_F(ClassifierApi, EachFormatGivesWhatRgbGives) {

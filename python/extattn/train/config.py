@@ -1,5 +1,6 @@
 """What a model file says about its network and its input. See docs/model-format.md."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -28,6 +29,20 @@ class Block:
     inner_channels: int | None = None
     window: int | None = None
     over: str = "tokens"
+    activation: str = "gelu"
+
+
+@dataclass(frozen=True)
+class Patches:
+    """Each becomes one pixel before the stem."""
+
+    width: int
+    height: int
+    pad: bool = False
+
+    def grid(self, height: int, width: int) -> tuple[int, int]:
+        whole = math.ceil if self.pad else math.floor
+        return whole(height / self.height), whole(width / self.width)
 
 
 @dataclass(frozen=True)
@@ -44,6 +59,15 @@ class Architecture:
     norm_eps: float = 1e-5
     class_token: bool = False
     pool: str = "mean"
+    registers: int = 0
+    pools_prefix: bool = True
+    final_norm: str = "before_pool"
+    scores: str = "softmax"
+    patches: Patches | None = None
+
+    @property
+    def prefix_tokens(self) -> int:
+        return self.class_token + self.registers
 
     @property
     def channels(self) -> int:
@@ -51,6 +75,8 @@ class Architecture:
 
     def grid(self, height: int, width: int) -> tuple[int, int]:
         """The rows and columns of tokens that the stem makes of an image."""
+        if self.patches:
+            height, width = self.patches.grid(height, width)
         for layer in self.stem:
             height, width = (
                 (side + 2 * layer.padding - layer.kernel) // layer.stride + 1
@@ -67,6 +93,31 @@ class Preprocessing:
     mean: tuple[float, ...] = (0.4914, 0.4822, 0.4465)
     std: tuple[float, ...] = (0.2470, 0.2435, 0.2616)
     shorter_side: int | None = None
+    resized_width: int | None = None
+    resized_height: int | None = None
+    fit: str = "stretch"
+    odd_margin_down: bool = False
+    fill: tuple[int, ...] | None = None
+
+    def placement(self, width: int, height: int) -> tuple[int, int, int, int]:
+        """The width and height that an image is resized to, and the input's left and top in it.
+
+        The input may reach past the image, where it is `fill`.
+        """
+        box = self.resized_width or self.width, self.resized_height or self.height
+        if self.shorter_side:
+            across, down = (
+                self.shorter_side * side // min(width, height) for side in (width, height)
+            )
+        elif self.fit == "stretch":
+            across, down = box
+        else:
+            ratio = (min if self.fit == "cover" else max)(width / box[0], height / box[1])
+            across, down = (max(1, round(side / ratio)) for side in (width, height))
+        return across, down, self._half(across - self.width), self._half(down - self.height)
+
+    def _half(self, margin: int) -> int:
+        return int(margin / 2) if margin < 0 or self.odd_margin_down else round(margin / 2)
 
 
 def patch_stem(channels: int, patch: int) -> tuple[Convolution]:

@@ -47,22 +47,23 @@ def relabel(model: Classifier, labels: Sequence[str], examples: Examples) -> Non
     """Keeps the head's rows if the model knows every class, and otherwise fits a new head."""
     if {*labels} <= {*model.labels}:
         rows = [model.labels.index(label) for label in labels]
+        head = model.head
         for name in ("weight", "bias"):
-            setattr(model.head, name, nn.Parameter(getattr(model.head, name).detach()[rows]))
+            setattr(head, name, nn.Parameter(getattr(head, name).detach()[rows]))
     else:
         # A random head's first gradients would undo what the model has learnt.
         with mixed_precision(examples.rows.device):
             features = outputs_of(model.eval().features, examples)
-        model.head = linear_head(features.float(), examples.y(), len(labels))
-    model.labels = labels
+        head = linear_head(features.float(), examples.y(), len(labels))
+    model.set_classes(labels, head)
 
 
 def freeze_memories(model: Classifier) -> None:
-    memories = [memory for attention in model.attentions() for memory in attention.memories()]
+    memories = list(model.memories())
     if not memories:
         raise ValueError("the model has no External Attention, so no memories to freeze")
     for memory in memories:
-        memory.requires_grad_(False)
+        memory.freeze()
 
 
 class Top(nn.Module):
@@ -93,22 +94,22 @@ def backbone_tokens(backbone: Classifier, examples: Examples) -> Examples:
 
 
 def with_blocks_on_top(backbone: Classifier, block: Block, count: int) -> Classifier:
-    """The added blocks start by passing their input on, and the backbone's norm feeds them."""
+    """The added blocks start by passing their input on. A norm on the tokens feeds them."""
     if count == 0:
         return backbone
     depth, tensors = len(backbone.blocks), backbone.stored()
-    for name in ("weight", "bias"):
-        tensors[f"blocks.{depth}.input_norm.{name}"] = tensors.pop(f"norm.{name}")
-    added = (replace(block, input_norm=True), *(block,) * (count - 1))
+    norms_tokens = backbone.architecture.final_norm == "before_pool"
+    if norms_tokens:
+        for name in ("weight", "bias"):
+            tensors[f"blocks.{depth}.input_norm.{name}"] = tensors.pop(f"norm.{name}")
+    added = (replace(block, input_norm=norms_tokens), *(block,) * (count - 1))
     architecture = replace(backbone.architecture, blocks=backbone.architecture.blocks + added)
     model = Classifier.restored(
         architecture, backbone.preprocessing, backbone.labels, tensors, strict=False
     )
     for new in list(model.blocks)[depth:]:
         assert isinstance(new, TransformerBlock)
-        new.attention.fold()
         for name, weight in new.named_parameters():
             if name in ("attention.mv", "attention.out", "mlp_out.weight", "mlp_out.bias"):
                 nn.init.zeros_(weight)
-        new.attention.unfold()
     return model.to(backbone.position.device)

@@ -49,6 +49,8 @@ typedef struct extattn_image {
 
 typedef struct extattn_prediction {
   size_t index; /* of the class */
+  /* A softmax over the classes, unless the model asks for each class's own sigmoid or, as a
+   * regression does, for the logit itself. */
   double probability;
   float logit;
 } extattn_prediction;
@@ -61,6 +63,19 @@ extattn_status extattn_classify(const extattn_classifier* classifier, const exta
 
 /* classifier may be NULL. */
 void extattn_destroy_classifier(extattn_classifier* classifier);
+
+/* Each function returns 0 to go on. Its pointers are valid until it returns. */
+typedef struct extattn_model_visitor {
+  void* context;
+  int (*metadata)(void* context, const char* key, const char* value);
+  int (*tensor)(void* context, const char* name, const size_t* shape, size_t rank,
+                const float* values);
+} extattn_model_visitor;
+
+/* Gives the visitor whatever extattn_load_classifier would open, as a model file would hold it:
+ * each entry of the metadata, then each tensor. It also reads a pretrained model that has no head,
+ * which then has no labels. A call may fail after it has given some of the model. */
+extattn_status extattn_read_model(const char* model, const extattn_model_visitor* visitor);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,74 @@
+#include "pipelines/model/model_source.h"
+
+#include <utility>
+
+#include "pipelines/error.h"
+
+namespace extattn::model {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path weights_in(const fs::path& folder) {
+  if (is_there(folder / kWeightsFile)) return folder / kWeightsFile;
+  std::string cause = std::string("it holds no ") + kWeightsFile;
+  if (is_there(folder / "pytorch_model.bin")) {
+    cause += ", and pytorch_model.bin is a pickle, which extattn does not read";
+  } else if (is_there(folder / "model.safetensors.index.json")) {
+    cause += ", and extattn does not read weights in shards";
+  }
+  throw Error(folder.string() + ": " + cause);
+}
+
+}  // namespace
+
+ModelSource::ModelSource(const fs::path& model, Headless headless) {
+  std::error_code unreadable;
+  const bool is_folder = fs::is_directory(model, unreadable);
+  const fs::path folder = is_folder ? model : model.parent_path();
+  const bool has_config = is_there(folder / kConfigFile);
+  // Another architecture is named before the weights are looked for.
+  if (is_folder && has_config) read_folder(folder, headless);
+  path_ = is_folder ? weights_in(folder) : model;
+  file_ = naming(path_, [&] { return std::make_unique<Safetensors>(path_); });
+  if (!is_folder && has_config && !has_own_format(*file_)) read_folder(folder, headless);
+  if (!pretrained_) config_ = naming(path_, [&] { return read_config(*file_); });
+}
+
+void ModelSource::read_folder(const fs::path& folder, Headless headless) {
+  Pretrained& model = pretrained_.emplace(read_pretrained(folder));
+  if (model.labels.empty() && headless == Headless::refused) {
+    throw Error((folder / kConfigFile).string() + ": the model has no classification head, since " +
+                    model.why_headless + ": train one with `python -m extattn train --backbone`",
+                EXTATTN_UNSUPPORTED);
+  }
+  config_ = {model.vit.architecture(model.preprocessing.input, model.scores), model.preprocessing,
+             std::move(model.labels)};
+}
+
+Metadata ModelSource::metadata() const {
+  return pretrained_ ? metadata_of_vit(config_) : file_->metadata();
+}
+
+std::unique_ptr<Network> ModelSource::load(const runtime::Hardware& hardware,
+                                           Weights::Observer observer) {
+  return naming(path_, [&] {
+    const std::unique_ptr<Weights> weights =
+        pretrained_ ? fold_weights(pretrained_->vit, config_.preprocessing.input, *file_,
+                                   pretrained_->find_layout(*file_))
+                    : std::make_unique<Weights>(*file_);
+    weights->show_to(std::move(observer));
+    try {
+      auto network = Network::load(hardware, config_, *weights);
+      file_->check_all_taken();
+      return network;
+    } catch (const Error& error) {
+      if (!pretrained_ || pretrained_->timm_name.empty()) throw;
+      throw Error(
+          std::string(error.what()) + " (the architecture is \"" + pretrained_->timm_name + "\")",
+          error.status());
+    }
+  });
+}
+
+}  // namespace extattn::model
