@@ -10,7 +10,7 @@ enum class Activation : std::uint8_t { none, relu, gelu };
 
 // What a product needs beside its operands, for each row of weights and for each token. See
 // algorithm/numbers.h.
-enum class FeatureTerm : std::uint8_t { bias, step, sum, count };
+enum class FeatureTerm : std::uint8_t { bias, step, sum, lost_sum, count };
 enum class TokenTerm : std::uint8_t { step, offset, count };
 
 // Self-attention takes at most this many keys at a time. With the widest tile, their scores fill

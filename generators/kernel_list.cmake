@@ -8,7 +8,8 @@ set(EXTATTN_FLOAT_ONLY_KERNELS attend)
 # Built once for each set of products in narrow numbers.
 set(EXTATTN_NARROWING_KERNELS
     narrow_inputs narrow_image narrow_attention narrow_weights narrow_inputs_in_lanes
-    narrow_attention_in_lanes)
+    narrow_attention_in_lanes lost_sums weight_sizes token_pairs largest_results
+    largest_results_in_lanes dot_products_in_rows)
 
 # The values in a 32-bit word.
 set(EXTATTN_f32_GROUP 1)

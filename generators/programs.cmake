@@ -6,8 +6,8 @@ endif ()
 
 set(extattn_cpu_schedules_SOURCES schedules/arm.cpp schedules/cpu.cpp schedules/x86.cpp)
 set(extattn_generator_SOURCES
-    kernels/attention.cpp kernels/layers.cpp kernels/normalisation.cpp kernels/pixels.cpp
-    kernels/products.cpp)
+    kernels/attention.cpp kernels/layers.cpp kernels/normalisation.cpp kernels/outliers.cpp
+    kernels/pixels.cpp kernels/products.cpp)
 set(extattn_fused_generator_SOURCES kernels/fused.cpp schedules/fused.cpp)
 set(extattn_gpu_generator_SOURCES kernels/gpu/attention.cpp kernels/gpu/layers.cpp schedules/cuda.cpp)
 set(extattn_fixed_point_generator_SOURCES

@@ -36,8 +36,8 @@ target_sources(extattn_runtime PRIVATE
     dispatch.cpp hardware.cpp
     operators/convolution.cpp operators/cpu_engine.cpp operators/external_attention.cpp
     operators/hybrid_attention.cpp operators/linear.cpp operators/live_tokens.cpp
-    operators/normaliser.cpp operators/resize.cpp operators/score_store.cpp
-    operators/self_attention.cpp
+    operators/normaliser.cpp operators/outlier_guard.cpp operators/resize.cpp
+    operators/score_store.cpp operators/self_attention.cpp
     gpu/engine.cpp gpu/external_attention.cpp gpu/hybrid_attention.cpp
     gpu/self_attention.cpp gpu/tiles.cpp)
 add_dependencies(extattn_runtime extattn_gpu_headers)

@@ -45,12 +45,12 @@ struct DotProducts {
   Reduction dot;
   Func y;  // (token, feature)
 
-  DotProducts(const Func& x, const Func& weights, const Func& bias, const Expr& inputs,
+  DotProducts(const Func& x, const Func& weights, const Expr& bias, const Expr& inputs,
               const Expr& tokens, const Expr& features) {
     const RDom k(0, inputs, "k");
     dot = multiply("dot", k, weights(k, Halide::min(row, features - 1)),
                    x(k, Halide::min(column, tokens - 1)));
-    y = define("y", {column, row}, value(dot.total) + bias(row));
+    y = define("y", {column, row}, value(dot.total) + bias);
   }
 };
 

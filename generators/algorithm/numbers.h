@@ -39,6 +39,15 @@ struct Numbers {
     return product;
   }
 
+  // What all the inputs share, their `mean`, should meet the weights' exact sum. Where the results'
+  // own common part is small, the narrow sum's error would swamp them.
+  [[nodiscard]] Expr with_lost_sum(const Expr& bias, const Expr& mean, const Expr& lost) const {
+    using Halide::Internal::Call;
+    const Halide::Type real = Halide::Float(32);
+    if (group() == 1) return bias;
+    return exactly(Call::strict_add, real, bias, exactly(Call::strict_mul, real, mean, lost));
+  }
+
   // From a product of narrow numbers to that of the floats which they stand for, plus a bias. The
   // order is fixed, or else a token's place in its tile could change its last bit.
   [[nodiscard]] Expr widen(const Expr& product, const Expr& token_step, const Expr& token_offset,

@@ -17,7 +17,8 @@ class ProductKernel : public Kernel<Derived> {
  public:
   In<2> feature_terms{"feature_terms"};  // (feature, FeatureTerm)
   In<2> token_terms{"token_terms"};      // (token, TokenTerm), with any strides
-  In<2> residual{"residual"};            // as y, and may be the same memory
+  GeneratorInput<float> input_mean{"input_mean"};
+  In<2> residual{"residual"};  // as y, and may be the same memory
   GeneratorInput<bool> has_residual{"has_residual"};
   GeneratorInput<int64_t> next{"next"};  // a schedules::Walk
   GeneratorInput<int64_t> next_per_step{"next_per_step"};
@@ -32,11 +33,13 @@ class ProductKernel : public Kernel<Derived> {
     const auto of_token = [&](TokenTerm term) {
       return token_terms(token, static_cast<int>(term));
     };
+    const Expr bias = this->number_type().with_lost_sum(of_feature(FeatureTerm::bias), input_mean,
+                                                        of_feature(FeatureTerm::lost_sum));
     algorithm::Affine stages(
         product,
         this->number_type().widen(algorithm::value(product.total), of_token(TokenTerm::step),
                                   of_token(TokenTerm::offset), of_feature(FeatureTerm::step),
-                                  of_feature(FeatureTerm::sum), of_feature(FeatureTerm::bias)),
+                                  of_feature(FeatureTerm::sum), bias),
         {residual(column, row), has_residual, activation, this->number_type().are_integers()});
     y = stages.y;
     start_at_zero(feature_terms, token_terms, residual, y);
@@ -103,16 +106,19 @@ class LinearOnColumns : public ProductKernel<LinearOnColumns> {
   }
 };
 
-// In f32.
+// In f32. With the tokens in rows, they and the weights change places, and so do y's axes.
 class DotProducts : public Kernel<DotProducts> {
  public:
+  Halide::GeneratorParam<bool> tokens_in_rows{"tokens_in_rows", false};
+
   In<2> weights{"weights"};  // (k, feature)
   In<1> bias{"bias"};
   In<2> x{"x"};   // (k, token)
   Out<2> y{"y"};  // (token, feature), padded to whole vectors
 
   void generate() {
-    algorithm::DotProducts stages(x, weights, bias, x.width(), x.height(), weights.height());
+    algorithm::DotProducts stages(x, weights, bias(tokens_in_rows ? column : row), x.width(),
+                                  x.height(), weights.height());
     y = stages.y;
     start_at_zero(weights, bias, x, y);
     place(stages);
@@ -189,6 +195,7 @@ class Narrow : public Kernel<Narrow> {
 HALIDE_REGISTER_GENERATOR(extattn::kernels::Linear, linear)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::LinearOnColumns, linear_on_columns)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::DotProducts, dot_products)
+HALIDE_REGISTER_GENERATOR_ALIAS(dot_products_in_rows, dot_products, {{"tokens_in_rows", "true"}})
 HALIDE_REGISTER_GENERATOR(extattn::kernels::Convolution, convolution)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::Narrow, narrow_inputs)
 HALIDE_REGISTER_GENERATOR_ALIAS(narrow_image, narrow_inputs, {{"values", "image"}})

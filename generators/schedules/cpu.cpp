@@ -66,6 +66,22 @@ void CpuSchedule::apply(algorithm::Narrow& stages) const {
   }
 }
 
+void CpuSchedule::apply(algorithm::WeightSizes& stages) const {
+  down_columns(stages.of_column, stages.column_sum, 2 * lanes_, kGuard);
+  along_each_row(stages.of_row, stages.sums[0]);
+  along_each_row(stages.of_step, stages.sums[1]);
+}
+
+void CpuSchedule::apply(algorithm::TokenPairs& stages) const {
+  along_each_row(stages.variance, stages.reductions[0]);
+  along_each_row(stages.squared_length, stages.reductions[1]);
+  along_each_row(stages.largest, stages.reductions[2]);
+}
+
+void CpuSchedule::apply(algorithm::LineSummary& stages) const {
+  reduce(stages.result, stages.reduction);
+}
+
 void CpuSchedule::apply(algorithm::Pack& stages) const {
   transpose(stages.packed, stages.source, kPadded, kGuard);
 }
@@ -328,6 +344,17 @@ void CpuSchedule::along_rows(Func result, const Reduction& reduction) const {
   partial.update().reorder(lane, row, vector).vectorize(lane).unroll(row);
   total.compute_at(result, row).vectorize(row);
   total.update().atomic().vectorize(element).vectorize(row);
+}
+
+// The same for one row at a time, where there are too few to fill a vector.
+void CpuSchedule::along_each_row(const Func& result, const Reduction& reduction) const {
+  const RVar vector{"vector"};
+  const RVar element{"element"};
+  Func total = reduction.total;
+  Func partial = deal_into_partials(reduction, 2 * lanes_, vector, element, lane);
+  partial.compute_at(result, row).reorder_storage(lane, row).vectorize(lane);
+  partial.update().reorder(lane, vector).vectorize(lane);
+  total.compute_at(result, row).update().atomic().vectorize(element);
 }
 
 // Transposes square blocks in registers.

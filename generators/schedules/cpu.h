@@ -15,6 +15,7 @@
 #include "generators/algorithm/low_pass.h"
 #include "generators/algorithm/normalisation.h"
 #include "generators/algorithm/numbers.h"
+#include "generators/algorithm/outliers.h"
 #include "generators/algorithm/packing.h"
 #include "generators/algorithm/pixels.h"
 #include "generators/algorithm/self_attention.h"
@@ -57,6 +58,9 @@ class CpuSchedule {
   virtual void finish(Halide::Pipeline pipeline) const = 0;
 
   void apply(algorithm::Narrow& stages) const;
+  void apply(algorithm::WeightSizes& stages) const;
+  void apply(algorithm::TokenPairs& stages) const;
+  void apply(algorithm::LineSummary& stages) const;
   void apply(algorithm::Pack& stages) const;
   void apply(algorithm::Copy& stages) const;
   void apply(algorithm::Transpose& stages) const;
@@ -92,6 +96,7 @@ class CpuSchedule {
   void reduce(const Halide::Func& result, const algorithm::Reduction& reduction) const;
   void down_strips(Halide::Func result, const algorithm::Reduction& reduction) const;
   void along_rows(Halide::Func result, const algorithm::Reduction& reduction) const;
+  void along_each_row(const Halide::Func& result, const algorithm::Reduction& reduction) const;
   void transpose(Halide::Func result, Halide::Func source, Halide::TailStrategy column_tail,
                  Halide::TailStrategy row_tail) const;
 

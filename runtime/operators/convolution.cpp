@@ -136,7 +136,7 @@ void Convolution::run(const float* image, const Destination& to, void* workspace
   team.for_work(pixels * linear_.packed_words())
       .share(pixels, linear_.tile().rows, [&](size_t, Range part) {
         part.in_steps(linear_.block_rows(), [&](Range block) {
-          linear_.call(linear_.tile().convolution, {scratch.terms, kChunkTokens},
+          linear_.call(linear_.tile().convolution, {{scratch.terms, kChunkTokens}},
                        to.from(block.begin), block.size(), {},
                        view_words(products, words, {offsets, 1}, {shape_.kernel, line}),
                        view(corners_.data() + block.begin, block.size()), run_length);

@@ -20,18 +20,23 @@ template <typename Kind>
 class CpuEngine final : public Engine {
  public:
   CpuEngine(const Cpu& cpu, const Form& form)
-      : form_(form), kind_(cpu, form), group_(choose_products(*cpu.target, cpu.precision).group) {}
+      : form_(form),
+        kind_(cpu, form),
+        group_(choose_products(*cpu.target, cpu.precision).group),
+        rereads_qkv_(cpu.precision != EXTATTN_F32 && !form.adds_residual) {}
 
   Status keep(extattn_weights weights) {
-    // External Attention also reads its weights as they came.
+    // External Attention also reads its weights as they came, and an OutlierGuard reads qkv.
     const auto lay_out = [&](Arena& arena) {
       kind_.place(arena, {});
-      if (!form_.external) return;
-      for_each_weight(*form_.external, weights, 1, [&](const float*& values, const Extent& extent) {
+      const auto keep_copy = [&](const float*& values, const Extent& extent) {
         if (values == nullptr) return;
         float* const copy = arena.take(1, extent.count).data;
         if (copy != nullptr) values = std::copy_n(values, extent.count, copy) - extent.count;
-      });
+      };
+      if (form_.external) for_each_weight(*form_.external, weights, 1, keep_copy);
+      if (form_.self && rereads_qkv_)
+        keep_copy(weights.qkv, {"qkv", Use::input, 3 * form_.channels() * form_.channels()});
     };
     EXTATTN_TRY(allocate_for(memory_, lay_out));
     kind_.fill(weights);
@@ -168,6 +173,7 @@ class CpuEngine final : public Engine {
   Form form_;
   Kind kind_;
   size_t group_;
+  bool rereads_qkv_;
   bool has_gate_ = false;
   Owned<std::byte> memory_;
 };

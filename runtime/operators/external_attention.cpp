@@ -1,6 +1,7 @@
 #include "runtime/operators/external_attention.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace extattn::runtime {
 
@@ -32,6 +33,8 @@ ExternalAttention::ExternalAttention(const Cpu& cpu, const Form& form)
     : cpu_(cpu),
       form_(form.external.value_or(ExternalForm{})),
       keys_(*cpu.target, cpu.precision, form_.memory_slots(), form_.inputs(), form_.memories()),
+      // A network tames its own outliers, at no cost in speed.
+      guard_(*cpu.target, keys_, !form.adds_residual),
       values_(*cpu.target, cpu.precision, form_.outputs(), form_.memory_slots(), form_.memories()) {
 }
 
@@ -41,12 +44,14 @@ bool ExternalAttention::slots_fill_lanes() const {
 
 void ExternalAttention::place(Arena& arena, Layouts layouts) {
   keys_.place(arena, {layouts.tokens_first && slots_fill_lanes(), true});
-  values_.place(arena, {layouts.tokens_first, true});
+  guard_.place(arena);
+  values_.place(arena, {layouts.tokens_first, true, false, true});
 }
 
 void ExternalAttention::fill(const extattn_weights& weights) {
   weights_ = weights;
   keys_.fill(weights.mk, weights.key_bias);
+  guard_.fill(keys_, weights.mk, weights.key_bias);
   values_.fill(weights.mv, weights.value_bias);
 }
 
@@ -76,7 +81,9 @@ ExternalAttention::Scratch ExternalAttention::take_scratch(Arena& arena, size_t 
       // A tile may read on into one more row.
       arena.take_for_each(workers, (panel_channels(0).size() + 1) * kChunkTokens),
       arena.take_for_each(workers, narrowing),
-      arena.take_for_each(workers, may_scale_values(tokens) ? values_.packed_words() : 0), arena};
+      arena.take_for_each(workers, may_scale_values(tokens) ? values_.packed_words() : 0),
+      arena.take(guard_.is_on() ? Probe::kMostTokens : 0, form_.channels),
+      arena.take(1, form_.heads).data, arena};
   // Few slots get wider numbers, so there is room for any.
   for (int precision = EXTATTN_F32; precision <= cpu_.precision; ++precision) {
     active_values(static_cast<extattn_precision>(precision), form_.slots)
@@ -114,7 +121,7 @@ ExternalAttention::Passes ExternalAttention::start(const Sample& sample,
   if (slots < form_.slots) {
     Arena arena = scratch.active_values;
     passes.values = active_values(cpu_.precision, slots);
-    passes.values.place(arena, {!sample.y.channels_first, true});
+    passes.values.place(arena, {!sample.y.channels_first, true, false, true});
     passes.values.fill({weights_.mv, form_.memory_slots(),
                         form_.is_full() ? form_.slots : form_.outputs() * form_.slots},
                        weights_.value_bias, form_.memories());
@@ -139,12 +146,58 @@ void ExternalAttention::put_in_lanes(Tokens<const float> x, size_t tokens, size_
   }
 }
 
+void ExternalAttention::set_limits(const Probe& probe, Rows<const float> rows,
+                                   const Scratch& scratch) const {
+  for (size_t part = 0; part < form_.channels / form_.inputs(); ++part) {
+    scratch.limits[part] =
+        guard_.limit(probe, rows.from(0, part * form_.inputs()), part % form_.memories());
+  }
+}
+
+void ExternalAttention::score_rows(const Heads& each, Rows<const float> x, Rows<float> scores,
+                                   size_t tokens, Ahead ahead, size_t worker,
+                                   const Passes& passes) const {
+  float* const sizes = passes.scratch->narrowing[worker];
+  const Linear keys = keys_.layer(each.memory);
+  const bool has_limit = guard_.is_on() && passes.tokens_of_each == 0;
+  const float limit = has_limit ? passes.scratch->limits[each.channel / form_.inputs()] : INFINITY;
+  if (limit > 0) keys.run({x}, {scores}, tokens, {sizes}, ahead);
+  if (!guard_.is_on()) return;
+  if (limit > 0) guard_.measure(keys, {scores}, tokens, sizes);
+  if (has_limit) {
+    guard_.mend(each.memory, limit, sizes, x, scores, tokens);
+    return;
+  }
+  const Probe probe(passes.tokens_of_each);
+  Range{0, tokens}.in_steps(passes.tokens_of_each, [&](Range own) {
+    const Rows<const float> sample = x.from(own.begin);
+    guard_.mend(each.memory, guard_.limit(probe, probe.rows_of({sample}), each.memory),
+                sizes + own.begin, sample, scores.from(own.begin), own.size());
+  });
+}
+
+// Here one token that needs f32 takes its whole chunk along.
+void ExternalAttention::score_lanes(const Heads& each, const TileKernels& tile, Rows<const float> x,
+                                    Rows<float> scores, size_t tokens, Ahead ahead, size_t worker,
+                                    const Passes& passes) const {
+  float* const sizes = passes.scratch->narrowing[worker];
+  const size_t columns = round_up(tokens, cpu_.target->lanes);
+  const Linear keys = keys_.layer(each.memory).for_outputs(each.slots);
+  const float limit =
+      guard_.is_on() ? passes.scratch->limits[each.channel / form_.inputs()] : INFINITY;
+  if (limit > 0) keys.run_in_lanes(tile, x, {scores}, columns, {sizes}, ahead);
+  if (!guard_.is_on()) return;
+  if (limit > 0) guard_.measure(keys, {scores, true}, tokens, sizes);
+  if (!OutlierGuard::any_past(limit, sizes, tokens)) return;
+  const Linear wide = guard_.wide().layer(each.memory).for_outputs(each.slots);
+  wide.run_in_lanes(wide.tile_for(columns), x, {scores}, columns, {}, ahead);
+}
+
 void ExternalAttention::weigh(Tokens<const float> x, const Chunk& chunk, size_t worker,
                               const Passes& passes) const {
   const Normaliser& normaliser = passes.normaliser;
   const size_t tokens = chunk.tokens.size();
   const size_t columns = round_up(tokens, cpu_.target->lanes);
-  const Narrowing narrowing{passes.scratch->narrowing[worker]};
   const Rows<float> panel{passes.scratch->panels[worker], kChunkTokens};
   Range in_panel{};
   const TileKernels* tile = nullptr;
@@ -153,20 +206,20 @@ void ExternalAttention::weigh(Tokens<const float> x, const Chunk& chunk, size_t 
     const Ahead ahead =
         x.channels_first ? Ahead{x.from(tokens, each.channel).rows.data, x.rows.stride, tokens + 16}
                          : Ahead{x.rows[tokens] + (each.channel * tokens), tokens, tokens};
-    const Destination scores{normaliser.scores(chunk, each.heads.begin)};
+    const Rows<float> scores = normaliser.scores(chunk, each.heads.begin);
     const Linear keys = keys_.layer(each.memory).for_outputs(each.slots);
     if (!normaliser.tokens_in_lanes()) {
-      keys.run(x.from(0, each.channel), scores, tokens, narrowing, ahead);
+      score_rows(each, x.rows.from(0, each.channel), scores, tokens, ahead, worker, passes);
     } else if (!x.channels_first && keys.prefers_dot_products()) {
-      keys.run_dot_products(x.rows.from(0, each.channel), scores.y, tokens);
+      keys.run_dot_products(x.rows.from(0, each.channel), scores, tokens);
     } else {
       if (tile == nullptr) tile = &keys.tile_for(columns);
       if (each.channel >= in_panel.end) {
         in_panel = panel_channels(each.channel);
         put_in_lanes(x.from(0, in_panel.begin), tokens, in_panel.size(), panel);
       }
-      keys.run_in_lanes(*tile, panel.from(each.channel - in_panel.begin), scores, columns,
-                        narrowing, ahead);
+      score_lanes(each, *tile, panel.from(each.channel - in_panel.begin), scores, tokens, ahead,
+                  worker, passes);
     }
     for (size_t head = each.heads.begin; passes.normalises && head < each.heads.end; ++head)
       normaliser.weigh(chunk, head, worker);
@@ -241,6 +294,10 @@ void ExternalAttention::read_out(const Sample& sample, Range part, size_t worker
 
 void ExternalAttention::run(const Sample& sample, const Scratch& scratch, const Team& team) const {
   const Passes passes = start(sample, scratch);
+  if (has_limits()) {
+    const Probe probe(sample.tokens);
+    set_limits(probe, probe.rows_of(sample.x, scratch.probe), scratch);
+  }
   const size_t step = passes.scores.chunk_tokens();
   team.share(sample.tokens, step, [&](size_t worker, Range part) {
     if (team.size() > 1) passes.normaliser.claim({part.begin / step, divide_up(part.end, step)});
@@ -264,6 +321,7 @@ void ExternalAttention::run_together(const Sample& samples, size_t tokens_of_eac
   if (form_.steps.has_column_step || form_.scale_by_tokens) one.tokens = tokens_of_each;
   Passes passes = start(one, scratch);
   passes.normalises = false;
+  passes.tokens_of_each = tokens_of_each;
   const Normaliser& normaliser = passes.normaliser;
   const Range all{0, samples.tokens};
   passes.scores.for_each_chunk(all, 0, [&](const Chunk& chunk) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/operators/normaliser.h"
+#include "runtime/operators/outlier_guard.h"
 #include "runtime/operators/sample.h"
 
 namespace extattn::runtime {
@@ -17,6 +18,8 @@ class ExternalAttention {
     Rows<float> panels;         // for each worker: a chunk's tokens, in the lanes
     Rows<float> narrowing;      // for each worker
     Rows<float> scaled_values;  // for each worker
+    Rows<float> probe;          // its tokens, if x is channels-first
+    float* limits;              // the OutlierGuard's, for each head's channels
     Arena active_values;
   };
 
@@ -26,7 +29,8 @@ class ExternalAttention {
     Normaliser normaliser;
     Linear values;  // a layer for each product
     const Scratch* scratch;
-    bool normalises = true;  // false leaves only the products
+    bool normalises = true;     // false leaves only the products
+    size_t tokens_of_each = 0;  // if several samples share the chunk, each with its own limits
   };
 
   ExternalAttention(const Cpu& cpu, const Form& form);
@@ -48,7 +52,9 @@ class ExternalAttention {
   [[nodiscard]] bool asks_the_gate(const Sample& sample) const {
     return sample.active_slots == 0 && weights_.gate_weight != nullptr;
   }
+  [[nodiscard]] bool has_limits() const { return guard_.is_on(); }
   [[nodiscard]] Passes start(const Sample& sample, const Scratch& scratch) const;
+  void set_limits(const Probe& probe, Rows<const float> rows, const Scratch& scratch) const;
   void weigh(Tokens<const float> x, const Chunk& chunk, size_t worker, const Passes& passes) const;
   void read_out(const Sample& sample, Range part, size_t worker, const Passes& passes) const;
 
@@ -73,6 +79,13 @@ class ExternalAttention {
   [[nodiscard]] Range panel_channels(size_t channel) const;
 
   void put_in_lanes(Tokens<const float> x, size_t tokens, size_t channels, Rows<float> panel) const;
+
+  // The scores of some heads. For tokens in the lanes, x is a panel of their channels.
+  void score_rows(const Heads& each, Rows<const float> x, Rows<float> scores, size_t tokens,
+                  Ahead ahead, size_t worker, const Passes& passes) const;
+  void score_lanes(const Heads& each, const TileKernels& tile, Rows<const float> x,
+                   Rows<float> scores, size_t tokens, Ahead ahead, size_t worker,
+                   const Passes& passes) const;
   void read_out_chunk(const Sample& sample, const Chunk& chunk, size_t worker,
                       const Passes& passes) const;
 
@@ -80,6 +93,7 @@ class ExternalAttention {
   ExternalForm form_;
   extattn_weights weights_{};
   Linear keys_;
+  OutlierGuard guard_;
   Linear values_;
 };
 

@@ -36,6 +36,17 @@ void HybridAttention::split(const Sample& sample, Range tokens, Rows<float> low,
       view(low, channels_, tokens.size()), view(high, channels_, tokens.size()));
 }
 
+void HybridAttention::set_limits(const Sample& sample, const Scratch& scratch) const {
+  if (!external_.has_limits() && !self_.has_limit()) return;
+  const Rows<float> low{scratch.low[0], channels_};
+  const Rows<float> high{scratch.high[0], channels_};
+  const Probe probe(sample.tokens);
+  for (size_t i = 0; i < probe.count; ++i)
+    split(sample, {probe.token(i), probe.token(i) + 1}, low.from(i), high.from(i));
+  if (external_.has_limits()) external_.set_limits(probe, low, scratch.external);
+  if (self_.has_limit()) self_.set_limit(probe, high, scratch.self);
+}
+
 // y has room for it, and is not written until the gate has chosen.
 Sample HybridAttention::low_passed(const Sample& sample, const Scratch& scratch,
                                    const Team& team) const {
@@ -53,6 +64,7 @@ void HybridAttention::run(const Sample& sample, const Scratch& scratch, const Te
   const ExternalAttention::Passes passes =
       external_.start(external_.asks_the_gate(sample) ? low_passed(sample, scratch, team) : sample,
                       scratch.external);
+  set_limits(sample, scratch);
   const size_t step = passes.scores.chunk_tokens();
   team.share(sample.tokens, step, [&](size_t worker, Range part) {
     const Rows<float> low{scratch.low[worker], channels_};

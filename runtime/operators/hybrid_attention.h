@@ -27,6 +27,8 @@ class HybridAttention {
  private:
   void split(const Sample& sample, Range tokens, Rows<float> low, Rows<float> high) const;
 
+  void set_limits(const Sample& sample, const Scratch& scratch) const;
+
   // The sample as EA's gate must see it.
   [[nodiscard]] Sample low_passed(const Sample& sample, const Scratch& scratch,
                                   const Team& team) const;

@@ -27,8 +27,6 @@ size_t floats_for_a_narrow_row(size_t inputs) {
   return round_up(divide_up(inputs, 2), kWordsInLine) + 1;
 }
 
-float* term(Rows<float> terms, FeatureTerm which) { return terms[static_cast<size_t>(which)]; }
-
 }  // namespace
 
 // The terms, then a chunk of tokens.
@@ -57,6 +55,8 @@ Linear::Linear(const Target& target, extattn_precision precision, size_t outputs
       panels_{nullptr, tile_->columns * words_} {}
 
 size_t Linear::narrow_stride() const { return round_up(words_, kWordsInLine); }
+
+bool Linear::is_tall() const { return packed_words() > kMostCachedWords || rotates(); }
 
 bool Linear::rotates() const {
   return uses_.meets_outliers && products_ == target_->products[EXTATTN_INT8] &&
@@ -92,7 +92,7 @@ void Linear::fill(const Matrices& weights, const float* bias, size_t biased_laye
   const size_t width = tile_->columns;
   for (size_t index = 0; index < layers_; ++index) {
     const Linear one = layer(index);
-    float* const own_bias = term(one.terms_, FeatureTerm::bias);
+    float* const own_bias = one.term(FeatureTerm::bias);
     if (bias != nullptr && index < biased_layers) {
       std::copy_n(bias + (index * outputs_), outputs_, own_bias);
     } else {
@@ -114,9 +114,17 @@ void Linear::fill(const Matrices& weights, const float* bias, size_t biased_laye
         const size_t count = few.size();
         products_->narrow_weights(
             view(rotate(given.from(few.begin), count, rotated_rows_), inputs_, count), 0,
-            view(term(one.terms_, FeatureTerm::step) + few.begin, count),
-            view(term(one.terms_, FeatureTerm::sum) + few.begin, count),
+            view(one.term(FeatureTerm::step) + few.begin, count),
+            view(one.term(FeatureTerm::sum) + few.begin, count),
             as_values(words.from(few.begin - rows.begin), count));
+        float* const lost = one.term(FeatureTerm::lost_sum) + few.begin;
+        if (uses_.reads_attention) {
+          products_->lost_sums(view(given.from(few.begin), inputs_, count),
+                               view(one.term(FeatureTerm::sum) + few.begin, count),
+                               view(lost, count));
+        } else {
+          std::fill_n(lost, count, 0.0F);
+        }
       });
       if (uses_.tokens_in_rows)
         target_->transpose(view(words, words_, rows.size()), view(to, width, words_));
@@ -172,8 +180,8 @@ void Linear::run(Tokens<const float> x, const Destination& to, size_t tokens, Na
   Range{0, tokens}.in_steps(x.channels_first ? kChunkTokens : block_rows(), [&](Range block) {
     const auto [words, is_transposed] = narrow(x.from(block.begin), block.size(), narrowing);
     const Ahead next_rows{x.rows[x.channels_first ? 0 : block.end], block.size(), block.size()};
-    call(tile_->linear, {narrowing.scratch, kChunkTokens}, to.from(block.begin), block.size(),
-         ahead.start != nullptr ? ahead : next_rows,
+    call(tile_->linear, {{narrowing.scratch, kChunkTokens}, narrowing.mean_weight},
+         to.from(block.begin), block.size(), ahead.start != nullptr ? ahead : next_rows,
          view_words(*products_, words.data, {words_, is_transposed ? words.stride : 1},
                     {block.size(), is_transposed ? 1 : words.stride}));
   });
@@ -183,7 +191,7 @@ void Linear::run(Tokens<const float> x, const Destination& to, size_t tokens, Na
 // waited for.
 void Linear::run_tall(Rows<const float> x, const Destination& to, size_t tokens, float* scratch,
                       size_t first_output) const {
-  if (packed_words() <= kMostCachedWords && !rotates()) {
+  if (!is_tall()) {
     run({x}, to, tokens, {scratch});
     return;
   }
@@ -205,7 +213,7 @@ void Linear::run_tall(Rows<const float> x, const Destination& to, size_t tokens,
     Range{first_output / width * width, outputs_}.in_steps(width, [&](Range outputs) {
       Linear one = for_outputs(outputs).with_panels(panels_[outputs.begin / width]);
       one.panel_count_ = 1;
-      one.call(tile_->linear, terms, to.from(block.begin, outputs.begin), block.size(),
+      one.call(tile_->linear, {terms}, to.from(block.begin, outputs.begin), block.size(),
                {one.panels_[1], run, run},
                view_words(*products_, words.data, {words_, 1}, {block.size(), words.stride}));
     });
@@ -215,16 +223,15 @@ void Linear::run_tall(Rows<const float> x, const Destination& to, size_t tokens,
 void Linear::run_in_lanes(const TileKernels& tile, Rows<const float> x, const Destination& to,
                           size_t tokens, Narrowing narrowing, Ahead ahead) const {
   const Rows<const Word> words = narrow({x, true}, tokens, narrowing).rows;
-  call_on(tile.linear_on_columns, {narrowing.scratch, kChunkTokens}, to, tokens, outputs_, ahead,
-          divide_up(tokens, tile.columns) * divide_up(outputs_, tile.rows),
+  call_on(tile.linear_on_columns, {{narrowing.scratch, kChunkTokens}, narrowing.mean_weight}, to,
+          tokens, outputs_, ahead, divide_up(tokens, tile.columns) * divide_up(outputs_, tile.rows),
           view_words(*products_, rows_.data, {words_, 1}, {outputs_, rows_.row_stride}),
           view_words(*products_, words.data, {tokens, 1}, {words_, words.stride}));
 }
 
 void Linear::run_dot_products(Rows<const float> x, Rows<float> y, size_t tokens) const {
-  target_->dot_products(view(Rows<const float>{rows_.data, rows_.row_stride}, inputs_, outputs_),
-                        view(term(terms_, FeatureTerm::bias), outputs_), view(x, inputs_, tokens),
-                        view(y, tokens, outputs_));
+  target_->dot_products(view(rows(), inputs_, outputs_), view(term(FeatureTerm::bias), outputs_),
+                        view(x, inputs_, tokens), view(y, tokens, outputs_));
 }
 
 Status OwnedLinear::init(const Cpu& cpu, Rows<const float> weights, const float* bias,

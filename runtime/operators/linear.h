@@ -48,6 +48,12 @@ struct Narrowing {
   float mean_weight = 0;     // above zero if they are attention weights
 };
 
+// What a product needs to know of narrowed tokens.
+struct TokenTerms {
+  Rows<const float> each;  // a row for each TokenTerm
+  float mean = 0;          // of attention weights
+};
+
 // For products of up to this many inputs.
 size_t narrowing_floats(extattn_precision precision, size_t inputs);
 
@@ -83,6 +89,7 @@ class Linear {
     bool tokens_in_lanes = false;
     // In int8 both operands are then rotated, which only `run_tall` does.
     bool meets_outliers = false;
+    bool reads_attention = false;
   };
   void place(Arena& arena, Uses uses);
 
@@ -96,6 +103,10 @@ class Linear {
   [[nodiscard]] const Products& products() const { return *products_; }
   [[nodiscard]] const TileKernels& tile() const { return *tile_; }
   [[nodiscard]] size_t outputs() const { return outputs_; }
+  [[nodiscard]] size_t inputs() const { return inputs_; }
+  [[nodiscard]] size_t layers() const { return layers_; }
+  [[nodiscard]] Rows<const Word> rows() const { return {rows_.data, rows_.row_stride}; }
+  [[nodiscard]] float* term(FeatureTerm which) const { return terms_[static_cast<size_t>(which)]; }
   [[nodiscard]] size_t panel_count() const { return panel_count_; }
   [[nodiscard]] size_t packed_words() const { return panel_count_ * panels_.stride; }
 
@@ -117,6 +128,11 @@ class Linear {
   void run_tall(Rows<const float> x, const Destination& to, size_t tokens, float* scratch,
                 size_t first_output = 0) const;
 
+  // How many of these tokens `run_tall` narrows at once.
+  [[nodiscard]] size_t rows_at_once(size_t tokens) const {
+    return is_tall() ? tall_step(tokens) : block_rows();
+  }
+
   // x and y have a row for each channel, and x is as above. The tile is that of `tile_for`.
   void run_in_lanes(const TileKernels& tile, Rows<const float> x, const Destination& to,
                     size_t tokens, Narrowing narrowing, Ahead ahead) const;
@@ -133,8 +149,8 @@ class Linear {
 
   // Calls a kernel that reads the panels, on one block of rows. `sources` describe its input.
   template <typename Kernel, typename... Sources>
-  void call(Kernel kernel, Rows<const float> token_terms, const Destination& to, size_t rows,
-            Ahead ahead, Sources&&... sources) const {
+  void call(Kernel kernel, TokenTerms token_terms, const Destination& to, size_t rows, Ahead ahead,
+            Sources&&... sources) const {
     const size_t group = products_->group;
     const View<4>::Axes panels{{{group, 1},
                                 {tile_->columns, group},
@@ -155,12 +171,13 @@ class Linear {
 
  private:
   template <typename Kernel, typename... Arguments>
-  void call_on(Kernel kernel, Rows<const float> token_terms, const Destination& to, size_t columns,
+  void call_on(Kernel kernel, TokenTerms token_terms, const Destination& to, size_t columns,
                size_t rows, Ahead ahead, size_t tiles, Arguments&&... arguments) const {
     // A dense stretch is walked in order, which the hardware's prefetcher can follow too.
     const size_t share = ahead.run == 0 ? 0 : ahead.run * sizeof(float) / tiles;
     const bool is_dense = ahead.stride == ahead.run;
-    kernel(view(terms_, outputs_, kFeatureTerms), view(token_terms, token_terms.stride, 2),
+    kernel(view(terms_, outputs_, kFeatureTerms),
+           view(token_terms.each, token_terms.each.stride, 2), token_terms.mean,
            view(Rows<const float>{to.residual, to.y.stride}, columns, rows), to.residual != nullptr,
            reinterpret_cast<std::intptr_t>(ahead.start),
            static_cast<std::int64_t>(is_dense ? share : ahead.stride * sizeof(float)),
@@ -174,6 +191,7 @@ class Linear {
   void narrow_rows(Rows<const float> x, size_t tokens, float mean_weight, Rows<float> terms,
                    Rows<Word> words) const;
   [[nodiscard]] size_t narrow_stride() const;
+  [[nodiscard]] bool is_tall() const;
 
   // Gives x itself unless this layer rotates. `spare` has room for a few rows.
   [[nodiscard]] Rows<const float> rotate(Rows<const float> x, size_t rows, float* spare) const;

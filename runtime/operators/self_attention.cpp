@@ -28,15 +28,18 @@ SelfAttention::SelfAttention(const Cpu& cpu, const Form& form)
       is_in_a_network_(form.adds_residual),
       products_(&products_for_heads(cpu, form_.head_channels())),
       qkv_(*cpu.target, cpu.precision, 3 * form_.channels, form_.channels),
+      guard_(*cpu.target, qkv_, !is_in_a_network_),
       out_(*cpu.target, cpu.precision, form_.channels, form_.channels) {}
 
 void SelfAttention::place(Arena& arena, Layouts /*layouts*/) {
   qkv_.place(arena, {.meets_outliers = is_in_a_network_});
+  guard_.place(arena);
   out_.place(arena, {.meets_outliers = is_in_a_network_});
 }
 
 void SelfAttention::fill(const extattn_weights& weights) {
   qkv_.fill(weights.qkv, weights.qkv_bias);
+  guard_.fill(qkv_, weights.qkv, weights.qkv_bias);
   out_.fill(weights.out, weights.out_bias);
 }
 
@@ -55,7 +58,23 @@ SelfAttention::Scratch SelfAttention::take_scratch(Arena& arena, size_t tokens, 
           arena.take_for_each(workers,
                               kBlocksTogether * QueryBlock::floats(widest, form_.head_channels())),
           arena.take_for_each(workers, widest * kKeyBlock),
-          arena.take_for_each(workers, tall_floats(cpu_.precision, channels))};
+          arena.take_for_each(workers, tall_floats(cpu_.precision, channels)),
+          arena.take(1, 1).data};
+}
+
+void SelfAttention::make_qkv(Rows<const float> x, Rows<float> qkv, size_t tokens, float* spare,
+                             const Scratch& scratch) const {
+  if (!has_limit()) {
+    qkv_.run_tall(x, {qkv}, tokens, spare);
+    return;
+  }
+  Range{0, tokens}.in_steps(qkv_.rows_at_once(tokens), [&](Range block) {
+    if (*scratch.limit > 0) {
+      qkv_.run_tall(x.from(block.begin), {qkv.from(block.begin)}, block.size(), spare);
+      guard_.measure(qkv_, {qkv.from(block.begin)}, block.size(), spare);
+    }
+    guard_.mend(0, *scratch.limit, spare, x.from(block.begin), qkv.from(block.begin), block.size());
+  });
 }
 
 void SelfAttention::project(Rows<const float> x, Range part, size_t queries, size_t worker,
@@ -64,7 +83,7 @@ void SelfAttention::project(Rows<const float> x, Range part, size_t queries, siz
   const size_t group = products_->group;
   float* const spare = scratch.narrowing[worker];
   const size_t asking = std::clamp(queries, part.begin, part.end) - part.begin;
-  if (asking > 0) qkv_.run_tall(x, {scratch.qkv.from(part.begin)}, asking, spare);
+  if (asking > 0) make_qkv(x, scratch.qkv.from(part.begin), asking, spare, scratch);
   if (asking < part.size()) {
     qkv_.run_tall(x.from(asking), {scratch.qkv.from(part.begin + asking)}, part.size() - asking,
                   spare, channels);
@@ -144,6 +163,10 @@ void SelfAttention::read_out(const Destination& to, Range part, size_t worker,
 
 void SelfAttention::run_queries(const Sample& sample, size_t queries, const Scratch& scratch,
                                 const Team& team) const {
+  if (has_limit()) {
+    const Probe probe(sample.tokens);
+    set_limit(probe, probe.rows_of(sample.x), scratch);
+  }
   const size_t grain = out_.tile().rows;
   team.share(sample.tokens, grain, [&](size_t worker, Range part) {
     project(sample.x.rows.from(part.begin), part, queries, worker, scratch);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/form.h"
+#include "runtime/operators/outlier_guard.h"
 #include "runtime/operators/sample.h"
 
 namespace extattn::runtime {
@@ -16,6 +17,7 @@ class SelfAttention {
     Rows<float> query_blocks;  // several for each worker
     Rows<float> scores;        // for each worker
     Rows<float> narrowing;     // for each worker
+    float* limit;              // the OutlierGuard's
   };
 
   SelfAttention(const Cpu& cpu, const Form& form);
@@ -32,6 +34,12 @@ class SelfAttention {
   void run_queries(const Sample& sample, size_t queries, const Scratch& scratch,
                    const Team& team) const;
 
+  // If it has one, the limit must be set before `project`, and it goes on reading qkv.
+  [[nodiscard]] bool has_limit() const { return guard_.is_on(); }
+  void set_limit(const Probe& probe, Rows<const float> rows, const Scratch& scratch) const {
+    *scratch.limit = guard_.limit(probe, rows, 0);
+  }
+
   // The three parts of `run`, each of which needs the whole of the one before. x starts at part's
   // first token, whose index is even.
   void project(Rows<const float> x, Range part, size_t queries, size_t worker,
@@ -40,6 +48,8 @@ class SelfAttention {
   void read_out(const Destination& to, Range part, size_t worker, const Scratch& scratch) const;
 
  private:
+  void make_qkv(Rows<const float> x, Rows<float> qkv, size_t tokens, float* spare,
+                const Scratch& scratch) const;
   void attend_head(size_t head, Range queries, size_t block, size_t tokens, size_t worker,
                    const Scratch& scratch) const;
 
@@ -48,6 +58,7 @@ class SelfAttention {
   bool is_in_a_network_;
   const Products* products_;  // between the two linear layers
   Linear qkv_;
+  OutlierGuard guard_;
   Linear out_;
 };
 
