@@ -1,16 +1,12 @@
 # Compiles the fixed-point kernels in kernel_list.cmake.
+include("${CMAKE_CURRENT_LIST_DIR}/hvx_symbols.cmake")
 
 # Makes a static library of them. Every such library has the same symbols and headers.
 function(extattn_add_fixed_point_kernels library folder)
     set(features no_runtime no_asserts no_bounds_query)
     if (extattn_arch STREQUAL "hexagon")
         list(APPEND features ${EXTATTN_hexagon_FEATURES})
-        # Even with no runtime, Halide adds the code that locks a vector unit, and that would print.
-        find_program(LLVM_OBJCOPY NAMES llvm-objcopy llvm-objcopy-19 hexagon-llvm-objcopy
-            HINTS "$ENV{HEXAGON_TOOLS_ROOT}/Tools/bin" NO_CMAKE_FIND_ROOT_PATH REQUIRED)
-        set(silence error string_to_string msan_annotate_memory_is_initialized)
-        list(TRANSFORM silence REPLACE ".+" "--redefine-sym=halide_\\0=extattn_unreported")
-        list(PREPEND silence "${LLVM_OBJCOPY}")
+        extattn_rename_hvx_symbols(silence extattn)
     else ()
         set(silence "${CMAKE_COMMAND}" -E true)
     endif ()

@@ -79,8 +79,8 @@ set(EXTATTN_neon_sdot_TILES 6x16)
 # Hexagon, in fixed point. SCHEDULE holds the generators' parameters.
 set(EXTATTN_FIXED_POINT_KERNELS
     copy transpose from_floats to_floats from_bytes to_8_bits to_16_bits rescale add
-    split_frequencies narrow_tokens narrow_attention narrow_weights linear unit_rows row_log_softmax
-    column_levels)
+    split_frequencies narrow_tokens narrow_attention narrow_weights linear wide_linear gate unit_rows
+    row_log_softmax column_levels)
 set(EXTATTN_hexagon_FEATURES hvx hvx_v66)
 set(EXTATTN_hexagon_SCHEDULE tile_rows=8 words_together=4)
 
@@ -95,7 +95,7 @@ set(EXTATTN_GPU_LAYER_TILES 64x64x32 16x32x64)
 
 set(EXTATTN_GPU_PLAIN_KERNELS
     column_levels column_levels_of_few_chunks copy_out gate_tokens choose_slots split_frequencies rank_tokens gather
-    layer_norm mean_pool)
+    count_tokens layer_norm mean_pool)
 
 set(EXTATTN_cuda_FEATURES cuda cuda_capability_80)
 set(EXTATTN_opencl_FEATURES opencl cl_doubles)

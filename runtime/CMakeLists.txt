@@ -21,11 +21,9 @@ target_link_libraries(extattn_internals INTERFACE extattn_runtime extattn_kernel
 
 if (EXTATTN_FIXED_POINT)
     target_sources(extattn_runtime PRIVATE
-        fixed/engine.cpp fixed/external_attention.cpp fixed/layer.cpp fixed/matrix.cpp
-        fixed/sample_arrays.cpp fixed/self_attention.cpp)
+        fixed/engine.cpp fixed/external_attention.cpp fixed/hvx_lock.cpp fixed/layer.cpp
+        fixed/matrix.cpp fixed/sample_arrays.cpp fixed/self_attention.cpp)
     if (extattn_arch STREQUAL "hexagon")
-        target_sources(extattn_hexagon PRIVATE fixed/hvx_lock.cpp)
-        set_target_properties(extattn_hexagon PROPERTIES POSITION_INDEPENDENT_CODE ON)
         # Keeps _Float16, which v66 lacks, out of HalideRuntime.h.
         target_compile_definitions(extattn_kernels INTERFACE HALIDE_RUNTIME_ASAN_DETECTED)
     endif ()

@@ -8,14 +8,23 @@
 
 namespace extattn::runtime {
 
-// Its address is null unless the program links a GPU's library.
+// Mach-O lets no weak symbol stay undefined, and only Linux has a GPU's library.
+#ifdef __ELF__
 extern "C" [[gnu::weak]] const gpu::GpuTarget extattn_gpu_target;
+#endif
 
 namespace {
 
-const char* gpu_name() {
-  return &extattn_gpu_target != nullptr ? extattn_gpu_target.name : nullptr;
+// Null unless the program links such a library.
+const gpu::GpuTarget* gpu_target() {
+#ifdef __ELF__
+  return &extattn_gpu_target;
+#else
+  return nullptr;
+#endif
 }
+
+const char* gpu_name() { return gpu_target() != nullptr ? gpu_target()->name : nullptr; }
 
 const Target* find_target(const char* name) {
   const auto* found = std::ranges::find_if(kTargets, [&](const Target& target) {
@@ -50,7 +59,7 @@ Status choose_hardware(const extattn_options& options, Hardware& hardware) {
                   kPrecisionNames[options.precision]);
     }
     hardware.cpu = {find_target(nullptr)};
-    EXTATTN_TRY(extattn_gpu_target.find_device(options.device, hardware.gpu));
+    EXTATTN_TRY(gpu_target()->find_device(options.device, hardware.gpu));
     return hardware.gpu->activate();
   }
   hardware = {{find_target(name), options.precision}};
@@ -80,7 +89,7 @@ const char* extattn_target_name(size_t index) {
 int extattn_target_runs_here(const char* name) {
   if (runtime::names_the_gpu(name)) {
     runtime::gpu::Device* device = nullptr;
-    return runtime::extattn_gpu_target.find_device(0, device) == EXTATTN_OK ? 1 : 0;
+    return runtime::gpu_target()->find_device(0, device) == EXTATTN_OK ? 1 : 0;
   }
   const auto* target = name != nullptr ? runtime::find_target(name) : nullptr;
   return target != nullptr && target->runs_here() ? 1 : 0;

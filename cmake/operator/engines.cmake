@@ -1,6 +1,7 @@
 # Gives an operator its engine, with the kernels that the request needs, and declares the parameters
 # of their schedule.
 include("${CMAKE_CURRENT_LIST_DIR}/../../generators/fused.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/../../generators/hvx_symbols.cmake")
 
 function(extattn_add_runtime_sources)
     list(TRANSFORM ARGN PREPEND "${root}/runtime/")
@@ -227,13 +228,19 @@ function(extattn_add_cuda_engine)
     extattn_declare_tiles(tiles "${candidates}" "(16|32|64|128)x(16|32|64|128)x(16|32|64)")
     if (tiles)
         extattn_name_tile_list(list cuda ${op_form} f32)
+        # A block holds a head's scores, and only the library's last tile has room for the most slots.
+        if (NOT op_form STREQUAL "sa" AND (NOT op_slots OR op_slots GREATER 128))
+            list(GET ${list} -1 smallest)
+            list(APPEND tiles ${smallest})
+            list(REMOVE_DUPLICATES tiles)
+        endif ()
         set(${list} ${tiles})
     endif ()
 
     set(omitted_kernels convolution layer_norm mean_pool)
     if (NOT op_call_options)
         list(APPEND omitted_kernels weigh_strided read_out_channels_first copy_out gate_tokens choose_slots
-            rank_tokens gather)
+            count_tokens rank_tokens gather)
     endif ()
     if (op_form STREQUAL "ea")
         list(APPEND omitted_kernels ${EXTATTN_GPU_LAYER_KERNELS} split_frequencies)
@@ -259,13 +266,7 @@ function(extattn_add_hexagon_engine)
     extattn_declare_parameter(tile_rows CHOICES ${rows} 2 4 8 16)
     extattn_declare_parameter(words_together CHOICES ${words} 1 2 4 8)
 
-    # As in generators/fixed_point.cmake.
-    find_program(LLVM_OBJCOPY NAMES llvm-objcopy llvm-objcopy-19 hexagon-llvm-objcopy
-        HINTS "$ENV{HEXAGON_TOOLS_ROOT}/Tools/bin" NO_CMAKE_FIND_ROOT_PATH REQUIRED)
-    set(silence error string_to_string msan_annotate_memory_is_initialized)
-    list(TRANSFORM silence REPLACE ".+" "--redefine-sym=halide_\\0=extattn_unreported")
-    set(after_generating "${LLVM_OBJCOPY}" ${silence})
-
+    extattn_rename_hvx_symbols(after_generating ${operator}_extattn)
     set(includes "")
     foreach (kernel IN LISTS EXTATTN_FIXED_POINT_KERNELS)
         set(name ${operator}_extattn_fixed_${kernel})

@@ -11,7 +11,8 @@ function(extattn_add_interface)
     list(TRANSFORM private REPLACE "\\(" "")
     list(REMOVE_ITEM private ${public})
     list(APPEND private extattn extattn_gpu_target
-        extattn_gpu_run extattn_gpu_initialize_kernels extattn_gpu_finalize_kernels)
+        extattn_gpu_run extattn_gpu_initialize_kernels extattn_gpu_finalize_kernels
+        extattn_kernel_lock extattn_kernel_unlock extattn_unreported)
     list(TRANSFORM public REPLACE "^extattn(.*)" "\\0=${operator}\\1")
     list(TRANSFORM private REPLACE ".+" "\\0=${operator}_\\0")
     target_compile_definitions(${operator} PRIVATE ${public} ${private} EXTATTN_VERSION="")

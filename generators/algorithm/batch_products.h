@@ -144,7 +144,7 @@ struct WeighChunks {
   }
 };
 
-// The last steps, from kept logits to weights.
+// The last steps, from kept logits to weights times `scale`.
 struct FinalWeights {
   RowSoftmax row_softmax;
   Func level;  // for each token
@@ -152,10 +152,11 @@ struct FinalWeights {
 
   // The logits, (token, slot, ...), have their columns' levels taken off already.
   FinalWeights(const Func& logits, const Expr& slots, const Expr& ends_with_rows, const Expr& floor,
-               Exponential exponential)
+               const Expr& scale, Exponential exponential)
       : row_softmax(logits, only_for(ends_with_rows, {{row, slots}, {column}}), floor, exponential),
-        level(define("final_level", row_softmax.level.args(),
-                     Halide::select(ends_with_rows, value(row_softmax.level), 0.0F))),
+        level(define(
+            "final_level", row_softmax.level.args(),
+            Halide::select(ends_with_rows, value(row_softmax.level), 0.0F) - logarithm(scale))),
         weights(define("final_weights", logits.args(), exponential(value(logits) - value(level)))) {
   }
 };

@@ -104,12 +104,13 @@ inline Expr share_of(const Expr& part, const Expr& range) {
   return multiplier(part / Halide::max(range, 1e-37F));
 }
 
+// A negative range for b subtracts it.
 struct Add : RowWise {
   Func range;
   Func values;
 
   Add(const Func& a, const Func& a_range, const Func& b, const Expr& b_range) {
-    range = define("range", {row}, a_range(row) + b_range);
+    range = define("range", {row}, a_range(row) + Halide::abs(b_range));
     values = define("values", {column, row},
                     times(value(a), share_of(a_range(row), value(range))) +
                         times(value(b), share_of(b_range, value(range))));

@@ -19,26 +19,35 @@ struct NarrowRows : RowWise {
 };
 
 // Tokens, of either sign.
-inline NarrowRows narrow_tokens(const Func& values, const Func& range, const Expr& columns) {
-  NarrowRows stages;
-  stages.along = {peaks_of_rows(values, columns)};
-  const Expr peak = Halide::cast<float>(Halide::max(value(stages.along[0].found), 1));
-  const Func gain = define("gain", {row}, (127 * kFine) / peak);
-  stages.step = define("step", {row}, range(row) * (peak * (1 / (127 * kFullScale))));
-  stages.offset = define("offset", {row}, -128 * value(stages.step));
-  stages.bytes = define(
-      "bytes", {column, row},
-      Halide::saturating_cast<uint8_t>(rounded(amplified(value(values), value(gain))) + 128));
-  stages.for_each_row = {gain, stages.step, stages.offset};
-  stages.matrices = {stages.bytes};
-  return stages;
-}
+struct NarrowTokens : NarrowRows {
+  Func coarse;  // how many of a token's values, zeros aside, get fewer than 8 steps
 
-// Attention weights, from their logs. The bytes span each token's least weight to its greatest.
+  NarrowTokens(const Func& values, const Func& range, const Expr& columns) {
+    const AlongRows largest = peaks_of_rows(values, columns);
+    const Expr peak = Halide::cast<float>(Halide::max(value(largest.found), 1));
+    const Func gain = define("gain", {row}, (127 * kFine) / peak);
+    step = define("step", {row}, range(row) * (peak * (1 / (127 * kFullScale))));
+    offset = define("offset", {row}, -128 * value(step));
+    bytes = define(
+        "bytes", {column, row},
+        Halide::saturating_cast<uint8_t>(rounded(amplified(value(values), value(gain))) + 128));
+    const Expr is_coarse = value(values) != 0 && size_of(value(values)) < value(largest.found) >> 4;
+    const AlongRows count =
+        sums_of_rows(define("is_coarse", {column, row}, Halide::select(is_coarse, 1, 0)), columns);
+    coarse = copy_of("coarse", count.found);
+    along = {largest, count};
+    for_each_row = {gain, step, offset, coarse};
+    matrices = {bytes};
+  }
+};
+
+// Attention weights times `scale`, from their logs. The bytes span each token's least weight to its
+// greatest.
 struct NarrowAttention : NarrowRows {
   Func shares;
+  Func range;  // with which the shares are the weights
 
-  NarrowAttention(const Func& log_weights, const Expr& columns) {
+  NarrowAttention(const Func& log_weights, const Expr& columns, const Expr& scale) {
     const AlongRows peak(max_along("peak", filled(log_weights, columns, kNoFixedLogit),
                                    padded(columns), {row}, kNoFixedLogit));
     shares = define("shares", {column, row},
@@ -47,16 +56,17 @@ struct NarrowAttention : NarrowRows {
     const AlongRows span = largest_in_rows(shortfall, columns);
     const Expr width = Halide::cast<float>(Halide::max(value(span.found), 1));
     const Func gain = define("gain", {row}, (255 * kFine) / width);
-    const Func greatest =
-        define("greatest", {row},
-               exponential_by_polynomial(Halide::cast<float>(value(peak.found)) * (1.0F / kOne)));
+    const Func greatest = define(
+        "greatest", {row},
+        scale * exponential_by_polynomial(Halide::cast<float>(value(peak.found)) * (1.0F / kOne)));
+    range = define("range", {row}, value(greatest) * (kFullScale / kOne));
     step = define("step", {row}, value(greatest) * (width * (1.0F / (255 * kOne))));
     offset = define("offset", {row}, value(greatest) - (255 * value(step)));
     bytes = define(
         "bytes", {column, row},
         Halide::saturating_cast<uint8_t>(255 - rounded(amplified(value(shortfall), value(gain)))));
     along = {peak, span};
-    for_each_row = {gain, greatest, step, offset};
+    for_each_row = {gain, greatest, range, step, offset};
     matrices = {shares, bytes};
   }
 };
@@ -141,6 +151,50 @@ struct Linear : RowWise {
     values = define(
         "values", {column, row},
         times(unscaled, weights.peak(column)) + times(weights.bias(column), value(bias_share)));
+  }
+};
+
+struct WideWeights {
+  Func values;  // (column, depth)
+  Func peak;
+  Expr range;
+  Func bias;
+  Expr bias_range;
+};
+
+// The same product with no narrowing. The sizes of a token's values are scaled to add up to full
+// scale, so no sum overflows.
+struct WideLinear : RowWise {
+  Func scaled;
+  Func range;
+  Product product;
+  Func values;
+
+  WideLinear(const Func& x, const Func& x_range, const WideWeights& weights, const Expr& depth) {
+    // kMostFixedTerms sizes can be added up in units of that many steps.
+    const AlongRows units =
+        sums_of_rows(define("units", {column, row}, size_of(value(x)) / kMostFixedTerms), depth);
+    const Expr part =
+        Halide::cast<float>(value(units.found) + depth) * (kMostFixedTerms / kFullScale);
+    const Func gain = define("gain", {row}, 1.0F / part);
+    scaled = define("scaled", {column, row}, amplified(value(x), value(gain)));
+
+    const RDom k(0, depth, "k");
+    const Expr shift = headroom(weights.peak(column));
+    Func total = define("product", {column, row}, 0);
+    total(column, row) += times(shifted_up(weights.values(column, k), shift), scaled(k, row));
+    product = {{total, k}};
+
+    const Expr of_sum = x_range(row) * weights.range * (2 * part);
+    range = define("range", {row}, of_sum + weights.bias_range);
+    const Func sum_share = define("sum_share", {row}, share_of(of_sum, value(range)));
+    const Func bias_share = define("bias_share", {row}, share_of(weights.bias_range, value(range)));
+    values = define("values", {column, row},
+                    times(shifted_down(value(total), shift), value(sum_share)) +
+                        times(weights.bias(column), value(bias_share)));
+    along = {units};
+    for_each_row = {gain, range, sum_share, bias_share};
+    matrices = {scaled};
   }
 };
 

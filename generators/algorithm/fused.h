@@ -28,28 +28,30 @@ struct Memory {
   Panels shape;
 };
 
-// A linear layer. `from` and `to` say which axes of its input and result hold the tokens.
+// A linear layer on x times `scale`. `from` and `to` say which axes of its input and result hold
+// the tokens.
 struct Layer {
   Product product;
   Func y;
 
   Layer(const std::string& name, const Func& x, const Var& from, const Memory& memory,
-        const Var& to) {
+        const Var& to, const Expr& scale = 1.0F) {
     const auto other = [](const Var& axis) { return axis.same_as(row) ? column : row; };
     const int group = memory.shape.group;
     const RDom k(0, group, 0, memory.shape.depth / group, name + "_k");
     product = multiply(name + "_product", k,
                        value_at(x, {{from, to}, {other(from), (k.y * group) + k.x}}),
                        unpacked(memory.panels, memory.shape.width)(k.x, other(to), k.y));
-    y = define(name, {column, row}, value(product.total) + memory.bias(other(to)));
+    y = define(name, {column, row}, (value(product.total) * scale) + memory.bias(other(to)));
   }
 };
 
 // The run-time numbers of a normalisation. See runtime/form.h.
-struct Floors {
-  Expr column;
-  Expr row;
+struct Constants {
+  Expr column_floor;
+  Expr row_floor;
   Expr row_eps;
+  Expr scale;  // of the attention weights
 };
 
 // One head's scores. Where slots lie in the lanes, the steps work on whole vectors of them.
@@ -82,7 +84,7 @@ struct Weigh {
   Func total;
 
   Weigh(const FusedPlan& plan, const Func& x, const Expr& tokens, const Memory& keys,
-        const Floors& floors, Exponential exponential) {
+        const Constants& constants, Exponential exponential) {
     const Scores head(plan, tokens);
     const Plane& plane = head.plane;
     if (plan.scores_tokens_in_lanes()) {
@@ -100,7 +102,8 @@ struct Weigh {
     }
     if (plan.norm == Norm::slot_softmax || plan.norm == Norm::slot_softmax_l1) {
       shares =
-          rows.emplace(head.padded(scores->y, kNoLogit), plane, floors.row, exponential).weights;
+          rows.emplace(head.padded(scores->y, kNoLogit), plane, constants.row_floor, exponential)
+              .weights;
       if (plan.norm == Norm::slot_softmax) return;
     }
     columns.emplace("column", rows ? rows->log_weights : head.padded(scores->y, 0), plane.token,
@@ -118,10 +121,10 @@ struct Level {
   Func scaled_values;  // Panels
 
   Level(const FusedPlan& plan, const Func& peaks, const Func& totals, const Expr& chunks,
-        const Memory& values, const Floors& floors, Exponential exponential)
+        const Memory& values, const Constants& constants, Exponential exponential)
       : columns(plan.norm == Norm::l2_softmax
                     ? ColumnLevels(totals, chunks)
-                    : ColumnLevels(peaks, totals, chunks, floors.column, exponential)) {
+                    : ColumnLevels(peaks, totals, chunks, constants.column_floor, exponential)) {
     if (!plan.scales_values) return;
     const Func factors = define("ones", {column}, 1.0F);
     rescale.emplace(factors, column, define("zeros", {column}, 0.0F), columns.level, exponential);
@@ -139,20 +142,23 @@ struct ReadOut {
   Func y;
 
   ReadOut(const FusedPlan& plan, const Func& shares, const Expr& tokens, const Func& peak,
-          const Func& level, const Memory& values, const Floors& floors, Exponential exponential) {
+          const Func& level, const Memory& values, const Constants& constants,
+          Exponential exponential) {
     const Scores head(plan, tokens);
     Func weights = shares;
     if (plan.norm == Norm::softmax_l1) {
-      weights =
-          divide
-              .emplace(head.padded(shares, 0), head.plane, peak, level, floors.row_eps, exponential)
-              .weights;
+      weights = divide
+                    .emplace(head.padded(shares, 0), head.plane, peak, level, constants.row_eps,
+                             exponential)
+                    .weights;
     } else if (plan.norm != Norm::slot_softmax && !plan.scales_values) {
       const Func top = plan.norm == Norm::l2_softmax ? define("zeros", {column}, 0.0F) : peak;
       weights = rescale.emplace(shares, head.plane.slot.var, top, level, exponential).scaled;
     }
     const bool is_turned = plan.reads_out_tokens_in_lanes();
-    y = mix.emplace("mix", weights, head.plane.token.var, values, is_turned ? column : row).y;
+    y = mix.emplace("mix", weights, head.plane.token.var, values, is_turned ? column : row,
+                    constants.scale)
+            .y;
     if (is_turned) y = turned.emplace(y, values.shape.features).transposed;
   }
 };

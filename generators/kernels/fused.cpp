@@ -76,6 +76,7 @@ class FusedKernel : public Halide::Generator<Derived> {
   GeneratorInput<float> column_floor{"column_floor"};
   GeneratorInput<float> row_floor{"row_floor"};
   GeneratorInput<float> row_eps{"row_eps"};
+  GeneratorInput<float> scale{"scale"};
 
  protected:
   [[nodiscard]] FusedPlan plan() const {
@@ -87,7 +88,9 @@ class FusedKernel : public Halide::Generator<Derived> {
             in_lanes, tile(key_tile), tile(value_tile), chunk, scales_values};
   }
 
-  [[nodiscard]] fused::Floors floors() const { return {column_floor, row_floor, row_eps}; }
+  [[nodiscard]] fused::Constants constants() const {
+    return {column_floor, row_floor, row_eps, scale};
+  }
 
   [[nodiscard]] schedules::FusedSchedule target_schedule() const {
     return {this->get_target(), plan(), {unroll, tokens_outermost, prefetches}};
@@ -153,7 +156,7 @@ class Weigh : public FusedKernel<Weigh> {
   void generate() {
     const FusedPlan sizes = plan();
     const Expr live = chunk_tokens(count);
-    fused::Weigh stages(sizes, x, live, memory_of(keys, bias, sizes.keys()), floors(),
+    fused::Weigh stages(sizes, x, live, memory_of(keys, bias, sizes.keys()), constants(),
                         kExponential);
     make_rows(x, sizes.keys().depth, live, sizes.channels);
     shares = stages.shares;
@@ -182,7 +185,7 @@ class Level : public FusedKernel<Level> {
     const Expr chunks = tokens > 0 ? Expr(in_multiples(tokens, chunk) / chunk) : Expr(count);
     const Panels shape = sizes.values();
     fused::Level stages(sizes, with_axes(peaks), with_axes(totals), chunks,
-                        memory_of(values, bias, shape), floors(), kExponential);
+                        memory_of(values, bias, shape), constants(), kExponential);
     for (In<2>* sums : {&peaks, &totals}) make_dense(*sums, {sizes.padded_slots(), chunks});
     give(level, stages.columns.level, {sizes.padded_slots()});
     give(scaled_values, stages.scaled_values,
@@ -205,7 +208,7 @@ class ReadOut : public FusedKernel<ReadOut> {
     const FusedPlan sizes = plan();
     const Expr live = chunk_tokens(count);
     fused::ReadOut stages(sizes, with_axes(shares), live, peak, level,
-                          memory_of(values, bias, sizes.values()), floors(), kExponential);
+                          memory_of(values, bias, sizes.values()), constants(), kExponential);
     y = stages.y;
     lay_out_shares(shares, live);
     for (In<1>* line : {&peak, &level}) make_dense(*line, {sizes.padded_slots()});
@@ -230,7 +233,7 @@ class Whole : public FusedKernel<Whole> {
   void generate() {
     const FusedPlan sizes = plan();
     const fused::Weigh first(sizes, x, sizes.tokens, memory_of(keys, key_bias, sizes.keys()),
-                             floors(), kExponential);
+                             constants(), kExponential);
     fused::Memory memory = memory_of(values, value_bias, sizes.values());
     Func level;
     if (first.total.defined()) {
@@ -238,11 +241,11 @@ class Whole : public FusedKernel<Whole> {
         return sums.defined() ? define("one_chunk", {column, row}, sums(column)) : sums;
       };
       const fused::Level between(sizes, one_chunk(first.peak), one_chunk(first.total), 1, memory,
-                                 floors(), kExponential);
+                                 constants(), kExponential);
       level = between.columns.level;
       if (sizes.scales_values) memory.panels = between.scaled_values;
     }
-    y = fused::ReadOut(sizes, first.shares, sizes.tokens, first.peak, level, memory, floors(),
+    y = fused::ReadOut(sizes, first.shares, sizes.tokens, first.peak, level, memory, constants(),
                        kExponential)
             .y;
     make_rows(x, sizes.keys().depth, sizes.tokens, sizes.channels);
@@ -254,6 +257,7 @@ class Whole : public FusedKernel<Whole> {
     estimate(values, value_bias, sizes.values());
     for (GeneratorInput<float>* floor : {&column_floor, &row_floor, &row_eps})
       floor->set_estimate(0);
+    scale.set_estimate(1);
     scratch.set_estimate(nullptr);
   }
 

@@ -64,22 +64,27 @@ void Hexagon::apply(const algorithm::fixed::RowWise& stages) const {
   for (const Func& matrix : stages.matrices) sweep(matrix);
 }
 
-// vrmpy multiplies a vector of weights by a token's word in a scalar register, twice in a packet.
-void Hexagon::apply(const algorithm::fixed::Linear& stages) const {
-  apply(static_cast<const algorithm::fixed::RowWise&>(stages));
-  Func values = stages.values;
-  Func total = stages.product.total;
-  const Halide::RDom& k = stages.product.domain;
-  if (!parameters_.uses_vectors) {
-    total.compute_at(values, column).update().unroll(k.x);
-    return;
-  }
+// A product's sums for a vector of columns and a few rows stay in registers.
+void Hexagon::in_tiles(Func values, Func total) const {
   values.split(column, column, lane, kFixedLanes, kPadded)
       .split(row, row, tile_row, parameters_.tile_rows, kPadded)
       .reorder(lane, tile_row, row, column)
       .vectorize(lane)
       .unroll(tile_row);
   total.compute_at(values, row).store_in(MemoryType::Register).vectorize(column).unroll(row);
+}
+
+// vrmpy multiplies a vector of weights by a token's word in a scalar register, twice in a packet.
+void Hexagon::apply(const algorithm::fixed::Linear& stages) const {
+  apply(static_cast<const algorithm::fixed::RowWise&>(stages));
+  const Func values = stages.values;
+  Func total = stages.product.total;
+  const Halide::RDom& k = stages.product.domain;
+  if (!parameters_.uses_vectors) {
+    total.compute_at(values, column).update().unroll(k.x);
+    return;
+  }
+  in_tiles(values, total);
   total.update()
       .reorder(k.x, column, row, k.y, k.z)
       .atomic()
@@ -87,6 +92,14 @@ void Hexagon::apply(const algorithm::fixed::Linear& stages) const {
       .vectorize(column)
       .unroll(row)
       .unroll(k.y, parameters_.words_together, TailStrategy::GuardWithIf);
+}
+
+void Hexagon::apply(const algorithm::fixed::WideLinear& stages) const {
+  apply(static_cast<const algorithm::fixed::RowWise&>(stages));
+  if (!parameters_.uses_vectors) return;
+  Func total = stages.product.total;
+  in_tiles(stages.values, total);
+  total.update().reorder(column, row, stages.product.domain.x).vectorize(column).unroll(row);
 }
 
 void Hexagon::apply(const algorithm::fixed::NarrowWeights& stages) const {

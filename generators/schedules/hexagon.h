@@ -28,6 +28,7 @@ class Hexagon {
 
   void apply(const algorithm::fixed::RowWise& stages) const;
   void apply(const algorithm::fixed::Linear& stages) const;
+  void apply(const algorithm::fixed::WideLinear& stages) const;
   void apply(const algorithm::fixed::NarrowWeights& stages) const;
   void apply(const algorithm::RowSoftmax& stages, const Halide::Func& result) const;
   void apply(const algorithm::Shares& down_columns, const Halide::Func& level) const;
@@ -38,6 +39,7 @@ class Hexagon {
  private:
   void along_row(const algorithm::Reduction& reduction, const Halide::Func& found) const;
   void down_columns(const algorithm::Reduction& reduction, const Halide::Func& result) const;
+  void in_tiles(Halide::Func values, Halide::Func total) const;
   void vectorise(Halide::Stage stage, int lanes = kFixedLanes) const;
 
   Parameters parameters_;

@@ -71,6 +71,8 @@ class GpuLayers {
   void run(std::span<const float> input, std::span<float> output, std::size_t workspace_bytes,
            Workspace& /*workspace*/, const runtime::Team& /*team*/, const Pass& pass) const {
     const std::scoped_lock lock(mutex_);
+    // Every network has weights, and a reset of the GPU takes them all.
+    check(kept_.front().check());
     const auto lay_out = [&](runtime::Arena& arena) {
       return std::tuple{arena.take(1, input.size()).data, arena.take(1, output.size()).data,
                         arena.take<std::byte>(1, workspace_bytes).data};

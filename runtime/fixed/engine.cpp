@@ -32,7 +32,6 @@ class FixedPointEngine final : public Engine {
   explicit FixedPointEngine(const Form& form) : form_(form) {}
 
   Status keep(const extattn_weights& weights) {
-    EXTATTN_TRY(refuse_if(weights.gate_weight != nullptr, "a gate"));
     EXTATTN_TRY(check_terms("channels", form_.channels()));
     if (form_.external) {
       EXTATTN_TRY(check_terms("slots in a memory", form_.external->memory_slots()));
@@ -45,8 +44,6 @@ class FixedPointEngine final : public Engine {
     EXTATTN_TRY(refuse_if(call.on_device != 0, "on_device"));
     EXTATTN_TRY(refuse_if(call.channels_first != 0, "channels_first"));
     EXTATTN_TRY(refuse_if(strides_of_x(form_, call).channel != 1, "a stride between channels"));
-    EXTATTN_TRY(refuse_if(call.active_slots != nullptr, "active_slots"));
-    EXTATTN_TRY(refuse_if(call.used_slots != nullptr, "used_slots"));
     EXTATTN_TRY(refuse_if(call.attention != nullptr, "the attention output"));
     return check_terms("keys for a chunk of queries",
                        form_.self ? self_.most_keys(call.tokens) : 0);
@@ -62,17 +59,20 @@ class FixedPointEngine final : public Engine {
 
   Status run(const extattn_call& call, const float* /*residual*/, const Team& team) const override {
     Arena arena(call.workspace);
+    VectorUnits units;
     Plan plan = lay_out(arena, call, team);
+    plan.job.units = &units;
     for (size_t index = 0; index < call.batch; ++index) {
       SampleArrays arrays(form_, call, index, plan.places);
       plan.job.tokens = arrays.live_tokens();
       if (!form_.self) {
-        external_.run(arrays, arrays, plan.job, plan.external);
+        run_external(arrays, arrays, call, index, plan);
       } else if (!form_.external) {
         self_.run(arrays, arrays, plan.job, plan.self);
       } else {
-        run_hybrid(arrays, plan);
+        run_hybrid(arrays, call, index, plan);
       }
+      EXTATTN_TRY(units.status());
       arrays.finish();
     }
     return EXTATTN_OK;
@@ -107,13 +107,24 @@ class FixedPointEngine final : public Engine {
     return plan;
   }
 
-  void run_hybrid(SampleArrays& arrays, const Plan& plan) const {
+  void run_external(const Source& x, Sink& y, const extattn_call& call, size_t index,
+                    const Plan& plan) const {
+    const size_t used = call.active_slots != nullptr
+                            ? static_cast<size_t>(call.active_slots[index])
+                            : external_.choose_slots(x, plan.job, plan.external);
+    if (call.used_slots != nullptr) call.used_slots[index] = static_cast<std::int64_t>(used);
+    external_.run(x, y, used, plan.job, plan.external);
+  }
+
+  void run_hybrid(SampleArrays& arrays, const extattn_call& call, size_t index,
+                  const Plan& plan) const {
     const Job& job = plan.job;
     const size_t channels = form_.channels();
     job.for_each_chunk([&](Range chunk, const WorkerScratch& own) {
       arrays.load(chunk, {0, channels}, plan.x.from(chunk.begin), own);
     });
-    const float range = share_range(plan.x, job.tokens, channels);
+    float range = 0;
+    job.units->with_one([&] { range = share_range(plan.x, job.tokens, channels); });
     job.for_each_chunk([&](Range chunk, const WorkerScratch&) {
       extattn_fixed_split_frequencies(
           view(plan.x.values, channels, job.tokens), static_cast<std::int32_t>(chunk.begin),
@@ -125,7 +136,7 @@ class FixedPointEngine final : public Engine {
     Kept of_self_attention(plan.x);
     self_.run(Kept(plan.high), of_self_attention, job, plan.self);
     Plus both(plan.x, arrays);
-    external_.run(Kept(plan.low), both, job, plan.external);
+    run_external(Kept(plan.low), both, call, index, plan);
   }
 
   Form form_;
@@ -143,14 +154,19 @@ Status make_engine(const extattn_options& options, const Form& form, const extat
                 options.target);
   }
   EXTATTN_TRY(check_choice("precision", options.precision, EXTATTN_INT8));
-  if (options.precision != EXTATTN_INT8) {
+  // Zero is the default of every option, and here that is the one precision that there is.
+  if (options.precision != extattn_precision{} && options.precision != EXTATTN_INT8) {
     return fail(EXTATTN_UNSUPPORTED, "target \"%s\" runs only int8, not %s", fixed::kName,
                 kPrecisionNames[options.precision]);
   }
   if (weights == nullptr) return fixed::refuse_if(true, "weights_per_call");
   std::unique_ptr<fixed::FixedPointEngine> made;
   EXTATTN_TRY(make_new(made, form));
-  EXTATTN_TRY(made->keep(*weights));
+  fixed::VectorUnits units;
+  Status kept = EXTATTN_OK;
+  units.with_one([&] { kept = made->keep(*weights); });
+  EXTATTN_TRY(units.status());
+  EXTATTN_TRY(kept);
   engine = std::move(made);
   return EXTATTN_OK;
 }

@@ -1,6 +1,7 @@
 #include "runtime/fixed/external_attention.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "runtime/fixed/logits.h"
 
@@ -21,28 +22,49 @@ Status ExternalAttention::init(const ExternalForm& form, const extattn_weights& 
                                          own(weights.value_bias, form.outputs()), form.outputs(),
                                          slots));
   }
-  return EXTATTN_OK;
+  if (weights.gate_weight == nullptr) return EXTATTN_OK;
+  gate_bias_ = weights.gate_bias != nullptr ? *weights.gate_bias : 0;
+  return gate_.init("gate_weight", weights.gate_weight, nullptr, 1, form.channels);
 }
 
 ExternalAttention::Scratch ExternalAttention::take_scratch(Arena& arena, size_t tokens,
                                                            Widths& widths) const {
   const size_t slots = form_.memory_slots();
-  widths.columns = std::max({widths.columns, form_.inputs(), form_.outputs(), slots});
+  widths.columns =
+      std::max({widths.columns, form_.inputs(), form_.outputs(), slots, gate_.inputs()});
   return {take_matrix(arena, tokens, slots),
           take_values(arena, divide_up(tokens, kChunkTokens), slots)};
 }
 
-void ExternalAttention::weigh(const Matrix& scores, size_t rows) const {
+size_t ExternalAttention::choose_slots(const Source& x, const Job& job,
+                                       const Scratch& scratch) const {
+  if (!gate_bias_) return form_.slots;
+  const Matrix& products = scratch.scores;
+  job.for_each_chunk([&](Range chunk, const WorkerScratch& own) {
+    x.project(gate_, Operands::wide, chunk, {0, form_.channels}, products.from(chunk.begin), own);
+  });
+  std::int32_t chosen = 1;
+  job.units->with_one([&] {
+    extattn_fixed_gate(view(products.values, 1, job.tokens), view(products.ranges, job.tokens),
+                       gate_bias_.value_or(0), static_cast<std::int32_t>(form_.slots),
+                       view(&chosen, 1));
+  });
+  return static_cast<size_t>(chosen);
+}
+
+void ExternalAttention::weigh(const Matrix& scores, size_t rows, size_t used) const {
   using enum Steps::First;
   const Steps::First first = form_.steps.first;
   if (first != unit_rows) to_logits(scores, rows, form_.memory_slots());
   Range{0, form_.memory_slots()}.in_steps(form_.slots, [&](Range head) {
     const Values own = scores.values.from(0, head.begin);
-    if (first == row_levels) row_log_softmax(own, rows, head.size());
+    if (first == row_levels) row_log_softmax(own, rows, used);
     if (first == unit_rows) {
-      auto matrix = view(own, head.size(), rows);
+      auto matrix = view(own, used, rows);
       extattn_fixed_unit_rows(matrix, view(scores.ranges, rows), matrix);
     }
+    for (size_t row = 0; used < head.size() && row < rows; ++row)
+      std::fill(own[row] + used, own[row] + head.size(), kNoFixedLogit);
   });
 }
 
@@ -56,19 +78,25 @@ void ExternalAttention::find_levels(Values logits, size_t rows, bool are_all,
                               view(levels, slots));
 }
 
-void ExternalAttention::run(const Source& x, Sink& y, const Job& job,
+void ExternalAttention::run(const Source& x, Sink& y, size_t used, const Job& job,
                             const Scratch& scratch) const {
   const Steps& steps = form_.steps;
   const size_t slots = form_.memory_slots();
   const std::int32_t* const levels = steps.has_column_step ? scratch.levels.data : zeros();
+  const Operands for_keys =
+      operands_for(std::min({form_.inputs(), form_.outputs(), used, job.tokens}));
   for (size_t head = 0; head < (form_.is_full() ? 1 : form_.heads); ++head) {
     const Memory& memory = memories_[head % form_.memories()];
     const size_t channel = head * form_.inputs();
+    // Bytes could not tell nearly equal weights apart beside an unused slot's zero, nor beside what
+    // outliers give to every token.
+    std::atomic<Operands> for_values = used < form_.slots ? Operands::wide : for_keys;
     job.for_each_chunk([&](Range chunk, const WorkerScratch& own) {
       const Matrix scores = scratch.scores.from(chunk.begin);
-      x.get(chunk, {channel, channel + form_.inputs()}, own);
-      memory.keys.run(own.bytes, chunk.size(), scores);
-      weigh(scores, chunk.size());
+      const Range inputs{channel, channel + form_.inputs()};
+      if (x.project(memory.keys, for_keys, chunk, inputs, scores, own) == Operands::wide)
+        for_values = Operands::wide;
+      weigh(scores, chunk.size(), used);
       find_levels(scores.values, chunk.size(), chunk.size() == job.tokens,
                   scratch.levels[chunk.begin / kChunkTokens]);
     });
@@ -76,18 +104,20 @@ void ExternalAttention::run(const Source& x, Sink& y, const Job& job,
     for (size_t count = divide_up(job.tokens, kChunkTokens); count > 1;
          count = divide_up(count, kChunkTokens)) {
       Range{0, count}.in_steps(kChunkTokens, [&](Range group) {
-        find_levels(scratch.levels.from(group.begin), group.size(), group.size() == count,
-                    scratch.levels[group.begin / kChunkTokens]);
+        job.units->with_one([&] {
+          find_levels(scratch.levels.from(group.begin), group.size(), group.size() == count,
+                      scratch.levels[group.begin / kChunkTokens]);
+        });
       });
     }
     job.for_each_chunk([&](Range chunk, const WorkerScratch& own) {
       const Values logits = scratch.scores.values.from(chunk.begin);
       for (size_t slot = 0; steps.ends_with_rows && slot < slots; slot += form_.slots) {
-        row_log_softmax(logits.from(0, slot), chunk.size(), form_.slots, levels + slot,
+        row_log_softmax(logits.from(0, slot), chunk.size(), used, levels + slot,
                         fixed_floor(steps.row_floor));
       }
-      read_out(logits, chunk.size(), slots, steps.ends_with_rows ? zeros() : levels, memory.values,
-               own);
+      read_out(logits, chunk.size(), steps.ends_with_rows ? zeros() : levels,
+               form_.gain(job.tokens), memory.values, for_values, own);
       y.put(own.spare, chunk, {channel, channel + form_.outputs()}, own);
     });
   }

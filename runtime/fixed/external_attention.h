@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "runtime/fixed/job.h"
 #include "runtime/form.h"
@@ -18,7 +19,12 @@ class ExternalAttention {
   [[nodiscard]] Status init(const ExternalForm& form, const extattn_weights& weights);
 
   Scratch take_scratch(Arena& arena, size_t tokens, Widths& widths) const;
-  void run(const Source& x, Sink& y, const Job& job, const Scratch& scratch) const;
+
+  // By the gate, or all of a head's if there is none.
+  [[nodiscard]] size_t choose_slots(const Source& x, const Job& job, const Scratch& scratch) const;
+
+  // With the first `used` slots of each head.
+  void run(const Source& x, Sink& y, size_t used, const Job& job, const Scratch& scratch) const;
 
  private:
   struct Memory {
@@ -26,11 +32,13 @@ class ExternalAttention {
     OwnedLayer values;
   };
 
-  void weigh(const Matrix& scores, size_t rows) const;
+  void weigh(const Matrix& scores, size_t rows, size_t used) const;
   void find_levels(Values logits, size_t rows, bool are_all, std::int32_t* levels) const;
 
   ExternalForm form_{};
   std::unique_ptr<Memory[]> memories_;  // NOLINT(modernize-avoid-c-arrays): a vector would throw.
+  std::optional<float> gate_bias_;      // if there is a gate
+  OwnedLayer gate_;
 };
 
 }  // namespace extattn::runtime::fixed

@@ -12,9 +12,10 @@ class Kept final : public Source, public Sink {
  public:
   explicit Kept(const Matrix& matrix) : matrix_(matrix) {}
 
-  void get(Range tokens, Range channels, const WorkerScratch& scratch) const override {
-    narrow(matrix_.from(tokens.begin, channels.begin), tokens.size(), channels.size(),
-           scratch.bytes);
+  Operands project(const Layer& layer, Operands operands, Range tokens, Range channels,
+                   const Matrix& y, const WorkerScratch& scratch) const override {
+    return scratch.multiply(layer, operands, matrix_.from(tokens.begin, channels.begin),
+                            tokens.size(), y);
   }
 
   // It takes whole rows.
@@ -36,12 +37,8 @@ class Plus final : public Sink {
 
   void put(const Matrix& result, Range tokens, Range channels,
            const WorkerScratch& scratch) override {
-    const size_t rows = tokens.size();
-    const Matrix other = other_.from(tokens.begin, channels.begin);
-    extattn_fixed_add(view(result.values, channels.size(), rows), view(result.ranges, rows),
-                      view(other.values, channels.size(), rows), view(other.ranges, rows),
-                      view(scratch.chunk.ranges, rows),
-                      view(scratch.chunk.values, channels.size(), rows));
+    add(result, other_.from(tokens.begin, channels.begin), tokens.size(), channels.size(),
+        scratch.chunk);
     next_->put(scratch.chunk, tokens, channels, scratch);
   }
 

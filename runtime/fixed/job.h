@@ -1,6 +1,7 @@
 // One sample's live tokens, the workers that share them, and where an operator gets and puts them.
 #pragma once
 
+#include "runtime/fixed/hvx_lock.h"
 #include "runtime/fixed/layer.h"
 
 namespace extattn::runtime::fixed {
@@ -15,7 +16,8 @@ struct Widths {
 struct WorkerScratch {
   Matrix chunk;
   Matrix spare;
-  Bytes bytes;  // wide enough for 16-bit results
+  Values scaled;  // for a wide product
+  Bytes bytes;    // wide enough for 16-bit results
   Values turned_keys;
   Layer keys;
   Layer values;
@@ -23,11 +25,24 @@ struct WorkerScratch {
   WorkerScratch(Arena& arena, const Widths& widths)
       : chunk(take_matrix(arena, kChunkTokens, widths.columns)),
         spare(take_matrix(arena, kChunkTokens, widths.columns)),
+        scaled(take_values(arena, kChunkTokens, widths.columns)),
         bytes{arena.take<std::uint8_t>(kChunkTokens, round_up(2 * widths.columns, kVectorBytes)),
-              arena.take(1, kChunkTokens).data, arena.take(1, kChunkTokens).data},
+              arena.take(1, kChunkTokens).data, arena.take(1, kChunkTokens).data,
+              arena.take<std::int32_t>(1, kChunkTokens).data},
         turned_keys(take_matrix(arena, widths.head_channels, widths.keys).values),
         keys(arena, widths.keys, widths.head_channels),
         values(arena, widths.head_channels, widths.keys) {}
+
+  // Returns the operands that it used: outliers in x make them wide.
+  Operands multiply(const Layer& layer, Operands operands, const Matrix& x, size_t rows,
+                    const Matrix& y) const {
+    if (operands == Operands::bytes && narrow(x, rows, layer.inputs(), bytes)) {
+      layer.run(bytes, rows, y);
+      return Operands::bytes;
+    }
+    layer.run_wide(x, rows, scaled, y);
+    return Operands::wide;
+  }
 };
 
 struct Job {
@@ -35,6 +50,7 @@ struct Job {
   Team team;
   Widths widths;
   Rows<std::byte> scratch;  // for each worker
+  VectorUnits* units;
 
   // Calls task(Range, WorkerScratch&) on a run of whole chunks for each worker.
   template <typename Task>
@@ -43,7 +59,7 @@ struct Job {
       Arena arena(scratch[worker]);
       // NOLINTNEXTLINE(misc-const-correctness): some tasks change it.
       WorkerScratch own(arena, widths);
-      task(part, own);
+      units->with_one([&] { task(part, own); });
     });
   }
 
@@ -58,8 +74,9 @@ struct Job {
 // Both take a chunk of tokens at a time, and may use the scratch's `chunk` and `bytes`.
 class Source {
  public:
-  // Leaves them in the scratch's bytes.
-  virtual void get(Range tokens, Range channels, const WorkerScratch& scratch) const = 0;
+  // Applies a layer to them, and returns the operands that it used.
+  virtual Operands project(const Layer& layer, Operands operands, Range tokens, Range channels,
+                           const Matrix& y, const WorkerScratch& scratch) const = 0;
 
  protected:
   ~Source() = default;

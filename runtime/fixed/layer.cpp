@@ -27,6 +27,7 @@ Layer::Layer(Arena& arena, size_t outputs, size_t inputs)
       bias_(totals_.data) {}
 
 void Layer::pack(Values weights, size_t outputs, size_t inputs, float range) {
+  weights_ = weights;
   outputs_ = outputs;
   inputs_ = inputs;
   range_ = range;
@@ -46,20 +47,26 @@ void Layer::run(const Bytes& x, size_t rows, const Matrix& y) const {
       bias_range_, view(y.ranges, rows), view(y.values, outputs_, rows));
 }
 
+void Layer::run_wide(const Matrix& x, size_t rows, Values scratch, const Matrix& y) const {
+  extattn_fixed_wide_linear(view(x.values, inputs_, rows), view(x.ranges, rows),
+                            view(weights_, outputs_, inputs_), view(peaks_.data, outputs_), range_,
+                            view(bias_, outputs_), bias_range_, view(scratch, inputs_, rows),
+                            view(y.ranges, rows), view(y.values, outputs_, rows));
+}
+
 Status OwnedLayer::init(const char* name, const float* weights, const float* bias, size_t outputs,
                         size_t inputs) {
   Matrix kept_bias;
+  Values transposed;
   EXTATTN_TRY(allocate_for(memory_, [&](Arena& arena) {
     static_cast<Layer&>(*this) = {arena, outputs, inputs};
     kept_bias = take_matrix(arena, bias != nullptr ? 1 : 0, outputs);
+    transposed = take_values(arena, round_up(inputs, 2), outputs);
   }));
   Owned<std::byte> scratch;
   Matrix given;
-  Values transposed;
-  EXTATTN_TRY(allocate_for(scratch, [&](Arena& arena) {
-    given = take_matrix(arena, outputs, inputs);
-    transposed = take_values(arena, round_up(inputs, 2), outputs);
-  }));
+  EXTATTN_TRY(
+      allocate_for(scratch, [&](Arena& arena) { given = take_matrix(arena, outputs, inputs); }));
   const float range = take_in(weights, outputs, inputs, given);
   if (!std::isfinite(range) ||
       (bias != nullptr && !std::isfinite(take_in(bias, 1, outputs, kept_bias)))) {

@@ -24,14 +24,21 @@ inline void row_log_softmax(Values logits, size_t rows, size_t columns,
   extattn_fixed_row_log_softmax(matrix, view(column_levels, columns), floor, matrix);
 }
 
-// Leaves the read-out in the scratch's `spare`.
-inline void read_out(Values logits, size_t rows, size_t columns, const std::int32_t* column_levels,
-                     const Layer& values, const WorkerScratch& scratch) {
+// Leaves the read-out of the attention times `gain` in the scratch's `spare`.
+inline void read_out(Values logits, size_t rows, const std::int32_t* column_levels, float gain,
+                     const Layer& values, Operands operands, const WorkerScratch& scratch) {
+  const size_t columns = values.inputs();
   const Bytes& bytes = scratch.bytes;
-  extattn_fixed_narrow_attention(view(logits, columns, rows), view(column_levels, columns),
-                                 view(scratch.spare.values, columns, rows), view(bytes.steps, rows),
-                                 view(bytes.offsets, rows), view(bytes.values, columns, rows));
-  values.run(bytes, rows, scratch.spare);
+  const Matrix weights{scratch.spare.values, scratch.chunk.ranges};
+  extattn_fixed_narrow_attention(view(logits, columns, rows), view(column_levels, columns), gain,
+                                 view(weights.values, columns, rows), view(weights.ranges, rows),
+                                 view(bytes.steps, rows), view(bytes.offsets, rows),
+                                 view(bytes.values, columns, rows));
+  if (operands == Operands::wide) {
+    values.run_wide(weights, rows, scratch.scaled, scratch.spare);
+  } else {
+    values.run(bytes, rows, scratch.spare);
+  }
 }
 
 }  // namespace extattn::runtime::fixed

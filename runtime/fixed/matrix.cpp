@@ -34,10 +34,18 @@ void from_floats(const Matrix& matrix, size_t rows, size_t columns) {
   extattn_fixed_from_floats(values, view(matrix.ranges, rows), values);
 }
 
-void narrow(const Matrix& matrix, size_t rows, size_t columns, const Bytes& bytes) {
+bool narrow(const Matrix& matrix, size_t rows, size_t columns, const Bytes& bytes) {
   extattn_fixed_narrow_tokens(view(matrix.values, columns, rows), view(matrix.ranges, rows),
                               view(bytes.steps, rows), view(bytes.offsets, rows),
-                              view(bytes.values, columns, rows));
+                              view(bytes.values, columns, rows), view(bytes.coarse, rows));
+  const auto half = static_cast<std::int32_t>(columns / 2);
+  return std::all_of(bytes.coarse, bytes.coarse + rows, [&](auto count) { return count <= half; });
+}
+
+void add(const Matrix& a, const Matrix& b, size_t rows, size_t columns, const Matrix& to) {
+  extattn_fixed_add(view(a.values, columns, rows), view(a.ranges, rows),
+                    view(b.values, columns, rows), view(b.ranges, rows), view(to.ranges, rows),
+                    view(to.values, columns, rows));
 }
 
 void rescale(const Matrix& matrix, size_t rows, size_t columns, float range, Values to, Band band) {

@@ -27,6 +27,7 @@ struct Bytes {
   Rows<std::uint8_t> values;
   float* steps = nullptr;
   float* offsets = nullptr;
+  std::int32_t* coarse = nullptr;  // how many of each token's values got few steps
 };
 
 // The values that make one vector of bytes.
@@ -50,12 +51,16 @@ void copy(Rows<From> from, Rows<To> to, size_t rows, size_t columns) {
   extattn_fixed_copy(as_bytes(from), as_bytes(to));
 }
 
-// These three take at most kChunkTokens rows.
+// These take at most kChunkTokens rows.
 
 // Where `matrix` holds the bits of floats.
 void from_floats(const Matrix& matrix, size_t rows, size_t columns);
 
-void narrow(const Matrix& matrix, size_t rows, size_t columns, const Bytes& bytes);
+// False if outliers left most of some token's values too few steps.
+[[nodiscard]] bool narrow(const Matrix& matrix, size_t rows, size_t columns, const Bytes& bytes);
+
+// `to` is aligned, and is neither operand. A negative range in b subtracts that row.
+void add(const Matrix& a, const Matrix& b, size_t rows, size_t columns, const Matrix& to);
 
 // Which columns of each row take part: those within `window` of the row's index less `offset`.
 struct Band {

@@ -69,16 +69,19 @@ void SampleArrays::load(Range tokens, Range channels, const Matrix& to,
   note_any_nan(to, rows);
 }
 
-void SampleArrays::get(Range tokens, Range channels, const WorkerScratch& scratch) const {
-  const Bytes& bytes = scratch.bytes;
-  if (const extattn_quantised* const given = call_->quantised) {
-    gather(given->x, tokens, channels, bytes.values);
-    std::fill_n(bytes.steps, tokens.size(), given->x_step);
-    std::fill_n(bytes.offsets, tokens.size(), -given->x_step * static_cast<float>(given->x_zero));
-    return;
+Operands SampleArrays::project(const Layer& layer, Operands operands, Range tokens, Range channels,
+                               const Matrix& y, const WorkerScratch& scratch) const {
+  const extattn_quantised* const given = call_->quantised;
+  if (given == nullptr || operands == Operands::wide) {
+    load(tokens, channels, scratch.chunk, scratch);
+    return scratch.multiply(layer, operands, scratch.chunk, tokens.size(), y);
   }
-  load(tokens, channels, scratch.chunk, scratch);
-  narrow(scratch.chunk, tokens.size(), channels.size(), bytes);
+  const Bytes& bytes = scratch.bytes;
+  gather(given->x, tokens, channels, bytes.values);
+  std::fill_n(bytes.steps, tokens.size(), given->x_step);
+  std::fill_n(bytes.offsets, tokens.size(), -given->x_step * static_cast<float>(given->x_zero));
+  layer.run(bytes, tokens.size(), y);
+  return Operands::bytes;
 }
 
 void SampleArrays::put(const Matrix& result, Range tokens, Range channels,

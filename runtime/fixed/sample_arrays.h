@@ -17,7 +17,8 @@ class SampleArrays final : public Source, public Sink {
   [[nodiscard]] size_t live_tokens() const { return count_; }
 
   void load(Range tokens, Range channels, const Matrix& to, const WorkerScratch& scratch) const;
-  void get(Range tokens, Range channels, const WorkerScratch& scratch) const override;
+  Operands project(const Layer& layer, Operands operands, Range tokens, Range channels,
+                   const Matrix& y, const WorkerScratch& scratch) const override;
   void put(const Matrix& result, Range tokens, Range channels,
            const WorkerScratch& scratch) override;
 

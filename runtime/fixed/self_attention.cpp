@@ -1,6 +1,8 @@
 #include "runtime/fixed/self_attention.h"
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <cmath>
 
 #include "runtime/fixed/logits.h"
@@ -23,11 +25,12 @@ SelfAttention::Scratch SelfAttention::take_scratch(Arena& arena, size_t tokens,
   widths.head_channels = form_.head_channels();
   widths.columns = std::max({widths.columns, form_.channels, widths.keys});
   return {take_matrix(arena, tokens, 3 * form_.channels),
-          take_matrix(arena, tokens, form_.channels)};
+          take_matrix(arena, tokens, form_.channels), take_matrix(arena, 1, form_.channels),
+          take_matrix(arena, 1, form_.channels).values};
 }
 
-void SelfAttention::attend(size_t head, Range queries, size_t tokens, const Scratch& scratch,
-                           WorkerScratch& own) const {
+void SelfAttention::attend(size_t head, Range queries, size_t tokens, Operands operands,
+                           const Scratch& scratch, WorkerScratch& own) const {
   const size_t depth = form_.head_channels();
   const size_t window = form_.window;
   const Matrix qkv = scratch.qkv.from(0, head * depth);
@@ -44,35 +47,60 @@ void SelfAttention::attend(size_t head, Range queries, size_t tokens, const Scra
                     range / std::sqrt(static_cast<float>(depth)));
       own.values.pack(qkv.values.from(keys.begin, 2 * form_.channels), depth, keys.size(), range);
     }
-    narrow(qkv.from(chunk.begin), rows, depth, own.bytes);
-    own.keys.run(own.bytes, rows, own.chunk);
+    own.multiply(own.keys, operands, qkv.from(chunk.begin), rows, own.chunk);
     to_logits(
         own.chunk, rows, keys.size(),
         {static_cast<std::int32_t>(keys.begin - chunk.begin), static_cast<std::int32_t>(window)});
     row_log_softmax(own.chunk.values, rows, keys.size());
-    read_out(own.chunk.values, rows, keys.size(), zeros(), own.values, own);
+    read_out(own.chunk.values, rows, zeros(), 1, own.values, operands, own);
     // A mean of the values fits in their range.
     rescale(own.spare, rows, depth, range, scratch.attended.values.from(chunk.begin, head * depth));
   });
 }
 
+// Means of many values are nearly the same for all tokens, and bytes would lose what differs. So
+// they hold only a token's difference from the first, whose own output is a wide product.
+void SelfAttention::project_out(Sink& y, Operands operands, const Job& job,
+                                const Scratch& scratch) const {
+  if (job.tokens == 0) return;
+  const size_t channels = form_.channels;
+  const Matrix& attended = scratch.attended;
+  const Matrix& first = scratch.first_output;
+  job.units->with_one([&] { out_.run_wide(attended, 1, scratch.scaled, first); });
+  job.for_each_chunk([&](Range chunk, const WorkerScratch& own) {
+    const size_t rows = chunk.size();
+    const auto add_first_row = [&](const Matrix& to_each, const Matrix& of, float sign) {
+      std::array<float, kChunkTokens> ranges;
+      ranges.fill(sign * *of.ranges);
+      add(to_each, {{of.values.data, 0}, ranges.data()}, rows, channels, own.chunk);
+    };
+    add_first_row(attended.from(chunk.begin), attended, -1);
+    own.multiply(out_.without_bias(), operands, own.chunk, rows, own.spare);
+    add_first_row(own.spare, first, 1);
+    y.put(own.chunk, chunk, {0, channels}, own);
+  });
+}
+
 void SelfAttention::run(const Source& x, Sink& y, const Job& job, const Scratch& scratch) const {
   const Range channels{0, form_.channels};
+  const Operands for_shape = operands_for(std::min(form_.head_channels(), job.tokens));
+  // Outliers in any chunk reach every query, through its keys and values.
+  std::atomic<Operands> operands = for_shape;
   job.for_each_chunk([&](Range chunk, const WorkerScratch& own) {
-    x.get(chunk, channels, own);
-    qkv_.run(own.bytes, chunk.size(), scratch.qkv.from(chunk.begin));
+    const Matrix qkv = scratch.qkv.from(chunk.begin);
+    if (x.project(qkv_, for_shape, chunk, channels, qkv, own) == Operands::wide)
+      operands = Operands::wide;
   });
-  std::fill_n(scratch.attended.ranges, job.tokens,
-              share_range(scratch.qkv, job.tokens, 3 * form_.channels));
+  job.units->with_one([&] {
+    std::fill_n(scratch.attended.ranges, job.tokens,
+                share_range(scratch.qkv, job.tokens, 3 * form_.channels));
+  });
   // Workers share by queries, since the heads of a token share vectors.
   job.for_each_part([&](Range part, WorkerScratch& own) {
-    for (size_t head = 0; head < form_.heads; ++head) attend(head, part, job.tokens, scratch, own);
-    part.in_steps(kChunkTokens, [&](Range chunk) {
-      narrow(scratch.attended.from(chunk.begin), chunk.size(), form_.channels, own.bytes);
-      out_.run(own.bytes, chunk.size(), own.spare);
-      y.put(own.spare, chunk, channels, own);
-    });
+    for (size_t head = 0; head < form_.heads; ++head)
+      attend(head, part, job.tokens, operands, scratch, own);
   });
+  project_out(y, operands, job, scratch);
 }
 
 }  // namespace extattn::runtime::fixed

@@ -12,6 +12,8 @@ class SelfAttention {
   struct Scratch {
     Matrix qkv;
     Matrix attended;  // the heads' outputs side by side
+    Matrix first_output;
+    Values scaled;  // for the product that gives it
   };
 
   [[nodiscard]] Status init(const SelfForm& form, const extattn_weights& weights);
@@ -23,8 +25,9 @@ class SelfAttention {
   void run(const Source& x, Sink& y, const Job& job, const Scratch& scratch) const;
 
  private:
-  void attend(size_t head, Range queries, size_t tokens, const Scratch& scratch,
+  void attend(size_t head, Range queries, size_t tokens, Operands operands, const Scratch& scratch,
               WorkerScratch& own) const;
+  void project_out(Sink& y, Operands operands, const Job& job, const Scratch& scratch) const;
 
   SelfForm form_{};
   OwnedLayer qkv_;

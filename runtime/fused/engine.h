@@ -199,9 +199,10 @@ class FusedEngine final : public Engine {
   }
 
   template <typename Kernel, typename... Arguments>
-  void call(Kernel kernel, float* scratch, Arguments&&... arguments) const {
+  void call(Kernel kernel, const Job& job, size_t worker, Arguments&&... arguments) const {
     const Steps& steps = form_.steps;
-    kernel(scratch, steps.column_floor, steps.row_floor, steps.row_eps, arguments...);
+    kernel(job.scratch[worker], steps.column_floor, steps.row_floor, steps.row_eps,
+           form_.gain(job.call->tokens), arguments...);
   }
 
   void weigh(const Job& job, size_t sample, Range chunks, size_t store, size_t worker) const {
@@ -212,11 +213,11 @@ class FusedEngine final : public Engine {
         Address keys(keys_.panels(head));
         Address bias(keys_.bias(head));
         if (kernels_->whole != nullptr) {
-          call(kernels_->whole, nullptr, x, keys, bias, Address(values_.panels(head)),
+          call(kernels_->whole, job, worker, x, keys, bias, Address(values_.panels(head)),
                Address(values_.bias(head)), Address(at.y));
           continue;
         }
-        call(kernels_->weigh, job.scratch[worker], at.tokens, x, keys, bias, Address(at.shares),
+        call(kernels_->weigh, job, worker, at.tokens, x, keys, bias, Address(at.shares),
              Address(at.peaks), Address(at.totals));
       }
     }
@@ -228,15 +229,15 @@ class FusedEngine final : public Engine {
     const Rows<float> scaled{job.scaled_values[worker], scaled_floats_};
     for (size_t head = 0; kernels_->level != nullptr && head < form_.heads; ++head) {
       const Block first = block(job, sample, 0, head, store);
-      call(kernels_->level, job.scratch[worker], static_cast<std::int32_t>(job.chunks),
+      call(kernels_->level, job, worker, static_cast<std::int32_t>(job.chunks),
            Address(first.peaks), Address(first.totals), Address(values_.panels(head)),
            Address(values_.bias(head)), Address(levels[head]), Address(scaled[head]));
     }
     for (size_t chunk = chunks.begin; chunk < chunks.end; ++chunk) {
       for (size_t head = 0; head < form_.heads; ++head) {
         const Block at = block(job, sample, chunk, head, store);
-        call(kernels_->read_out, job.scratch[worker], at.tokens, Address(at.shares),
-             Address(at.peaks), Address(levels[head]),
+        call(kernels_->read_out, job, worker, at.tokens, Address(at.shares), Address(at.peaks),
+             Address(levels[head]),
              Address(scaled_floats_ > 0 ? scaled[head] : values_.panels(head)),
              Address(values_.bias(head)), Address(at.y));
       }

@@ -14,7 +14,7 @@ struct Kernels {
   using Buffer = halide_buffer_t*;
   template <typename... Arguments>
   using Pass = int (*)(void* scratch, float column_floor, float row_floor, float row_eps,
-                       Arguments...);
+                       float scale, Arguments...);
   using Step = Pass<std::int32_t, Buffer, Buffer, Buffer, Buffer, Buffer, Buffer>;
 
   const char* target;

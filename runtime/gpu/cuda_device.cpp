@@ -2,8 +2,11 @@
 #include <cuda_kernel_table.h>
 
 #include <algorithm>
+#include <atomic>
+#include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "runtime/gpu/cuda_driver.h"
@@ -17,6 +20,10 @@ using Handle = CudaDriver::Handle;
 
 // The kernels are PTX for this compute capability, which the driver compiles for any later one.
 constexpr std::pair kLeastCapability{8, 0};
+
+// Loading it shows whether the driver will compile them.
+constexpr const char* kEmptyKernel =
+    ".version 7.0\n.target sm_80\n.address_size 64\n.visible .entry empty() { ret; }\n";
 
 class CudaDevice final : public Device {
  public:
@@ -53,8 +60,26 @@ class CudaDevice final : public Device {
 
   Status activate() override {
     const std::scoped_lock lock(mutex_);
-    if (context_ != nullptr) return EXTATTN_OK;
-    return driver_.check(driver_.retain_primary_context(&context_, handle_), "make a context");
+    notice_reset();
+    if (marker_ != nullptr) return EXTATTN_OK;
+    // After a reset, only retaining the context brings it back.
+    Handle context = nullptr;
+    EXTATTN_TRY(driver_.check(driver_.retain_primary_context(&context, handle_), "make a context"));
+    context_ = context;
+    const InContext in_context(*this);
+    Handle module = nullptr;
+    EXTATTN_TRY(driver_.check(driver_.load_module(&module, kEmptyKernel), "compile a kernel"));
+    void* marker = nullptr;
+    EXTATTN_TRY(driver_.check(driver_.allocate(&marker, 1), "allocate"));
+    marker_ = marker;
+    marker_id_ = id_of(marker);
+    return EXTATTN_OK;
+  }
+
+  std::uint64_t epoch() override {
+    const std::scoped_lock lock(mutex_);
+    notice_reset();
+    return resets_;
   }
 
   [[nodiscard]] int ordinal() const { return ordinal_; }
@@ -134,6 +159,21 @@ class CudaDevice final : public Device {
     Handle function;
   };
 
+  // No two allocations of a process have the same, even at one address. Freed memory has none.
+  [[nodiscard]] std::optional<std::uint64_t> id_of(const void* memory) const {
+    std::uint64_t id = 0;
+    if (driver_.pointer_attribute(&id, CudaDriver::kPointerBufferId, memory) != 0) return {};
+    return id;
+  }
+
+  // The context may keep its handle through a reset, but its memory and its modules go.
+  void notice_reset() {
+    if (marker_ == nullptr || id_of(marker_) == marker_id_) return;
+    marker_ = nullptr;
+    loaded_count_ = 0;
+    ++resets_;
+  }
+
   // The driver compiles a module when it is first needed, and caches the result on disk.
   Status find(const Launch& launch, Handle& function) {
     const std::scoped_lock lock(mutex_);
@@ -164,8 +204,11 @@ class CudaDevice final : public Device {
   int ordinal_;
   int handle_ = 0;
   Properties properties_{};
-  Handle context_ = nullptr;
+  std::atomic<Handle> context_ = nullptr;
   std::mutex mutex_;
+  void* marker_ = nullptr;  // an allocation that only a reset frees
+  std::optional<std::uint64_t> marker_id_;
+  std::uint64_t resets_ = 0;
   std::array<Loaded, 256> loaded_{};
   size_t loaded_count_ = 0;
 };

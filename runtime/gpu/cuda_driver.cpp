@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <type_traits>
 
 namespace extattn::runtime::gpu {
@@ -36,8 +37,9 @@ Status CudaDriver::check(Result result, const char* doing) const {
   if (result == 0) return EXTATTN_OK;
   const char* text = nullptr;
   error_string(result, &text);
-  return fail(result == kOutOfMemory ? EXTATTN_OUT_OF_MEMORY : EXTATTN_DEVICE_ERROR,
-              "CUDA failed to %s: %s (%d)", doing, text != nullptr ? text : "unknown error",
+  Status status = result == kOutOfMemory ? EXTATTN_OUT_OF_MEMORY : EXTATTN_DEVICE_ERROR;
+  if (std::ranges::count(kCannotCompile, result) > 0) status = EXTATTN_UNSUPPORTED;
+  return fail(status, "CUDA failed to %s: %s (%d)", doing, text != nullptr ? text : "unknown error",
               result);
 }
 

@@ -2,6 +2,7 @@
 // needs no CUDA toolkit and the CPU targets need no driver.
 #pragma once
 
+#include <array>
 #include <cstddef>
 
 #include "runtime/error.h"
@@ -14,11 +15,14 @@ struct CudaDriver {
 
   // Values from cuda.h.
   static constexpr Result kOutOfMemory = 2;
+  // The driver has no code for this GPU, no compiler, too old a one, or one that is turned off.
+  static constexpr std::array<Result, 4> kCannotCompile{209, 221, 222, 223};
   static constexpr int kDeviceMultiprocessors = 16;
   static constexpr int kDeviceCapabilityMajor = 75;
   static constexpr int kDeviceCapabilityMinor = 76;
   static constexpr int kDeviceSharedBytesOptIn = 97;
   static constexpr int kFunctionDynamicSharedBytes = 8;
+  static constexpr int kPointerBufferId = 7;
   static constexpr int kPointerDeviceOrdinal = 9;
 
   Result (*init)(unsigned flags);

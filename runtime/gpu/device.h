@@ -3,8 +3,8 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <span>
-#include <utility>
 
 #include "runtime/error.h"
 #include "runtime/sizes.h"
@@ -42,8 +42,12 @@ class Device {
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
 
-  // Finding a device takes none of its memory. This does, and must come before any work.
+  // Finding a device takes none of its memory. This does, and must come before any work,
+  // since the application may have reset the GPU.
   [[nodiscard]] virtual Status activate() = 0;
+
+  // It changes at a reset, which frees all memory and lets others have its addresses.
+  [[nodiscard]] virtual std::uint64_t epoch() { return 0; }
 
   [[nodiscard]] virtual const Kernels& kernels() const = 0;
   [[nodiscard]] virtual const Properties& properties() const = 0;
@@ -85,18 +89,31 @@ class DeviceMemory {
 
   [[nodiscard]] Status assign(size_t bytes) {
     clear();
+    EXTATTN_TRY(device_->activate());
+    epoch_ = device_->epoch();
     return device_->allocate(bytes, data_);
+  }
+
+  // Whatever keeps memory from one call to the next must ask this first.
+  [[nodiscard]] Status check() const {
+    if (!is_lost()) return EXTATTN_OK;
+    return fail(EXTATTN_DEVICE_ERROR,
+                "the GPU was reset, which freed this handle's weights: create it again");
   }
 
   [[nodiscard]] void* data() const { return data_; }
 
  private:
+  [[nodiscard]] bool is_lost() const { return data_ != nullptr && device_->epoch() != epoch_; }
+
   void clear() {
-    if (data_ != nullptr) device_->release(std::exchange(data_, nullptr));
+    if (data_ != nullptr && !is_lost()) device_->release(data_);
+    data_ = nullptr;
   }
 
   Device* device_;
   void* data_ = nullptr;
+  std::uint64_t epoch_ = 0;
 };
 
 }  // namespace extattn::runtime::gpu

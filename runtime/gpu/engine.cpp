@@ -8,6 +8,7 @@
 #include "runtime/gpu/external_attention.h"
 #include "runtime/gpu/hybrid_attention.h"
 #include "runtime/gpu/self_attention.h"
+#include "runtime/gpu/tiles.h"
 
 namespace extattn::runtime::gpu {
 namespace {
@@ -64,7 +65,9 @@ class GpuEngine final : public Engine {
   }
 
   Status run(const extattn_call& call, const float* residual, const Team& /*team*/) const override {
+    EXTATTN_TRY(memory_.check());
     if (call.on_device == 0) return run_copies(call);
+    EXTATTN_TRY(device_->activate());
     Queue queue{device_, call.stream};
     const auto check_resident = [&](const void* pointer, const Extent& extent) {
       if (pointer != nullptr && extent.count > 0 && queue.status == EXTATTN_OK) {
@@ -115,7 +118,8 @@ class GpuEngine final : public Engine {
 
   void launch(const extattn_call& call, const Strides& x_strides, const float* residual,
               Arena& arena, Queue* queue) const {
-    if (form_.self) {
+    // With no tokens, all that is left is to say which slots were used.
+    if (form_.self && call.tokens > 0) {
       run_hybrid(*device_, form_, call, x_strides, residual, arena, queue);
     } else if (form_.external) {
       const ExternalAttention external(*device_, *form_.external, call, x_strides, arena);
@@ -185,6 +189,10 @@ Status make_engine(Device& device, const Form& form, const extattn_weights* weig
     return fail(EXTATTN_UNSUPPORTED, "on a GPU, slots must be at most %zu, not %zu", kMaxSlots,
                 form.external->slots);
   }
+  const Kernels& kernels = device.kernels();
+  if (form.external)
+    EXTATTN_TRY(check_a_tile_fits(device, kernels.attention_tiles, form.external->slots));
+  if (form.self) EXTATTN_TRY(check_a_tile_fits(device, kernels.layer_tiles, 1));
   const size_t heads =
       std::max(form.external ? form.external->heads : 1, form.self ? form.self->heads : 1);
   if (heads > kMaxGridSide) {

@@ -29,6 +29,9 @@ ExternalAttention::ExternalAttention(const Device& device, const ExternalForm& f
   levels_ = arena.take(1, columns).data;
   gate_sums_ = arena.take<double>(call.batch, call.tokens).data;
   chosen_ = arena.take<std::int64_t>(1, call.batch).data;
+  live_counts_ = form.scale_by_tokens && call.mask != nullptr
+                     ? arena.take<std::int32_t>(1, call.batch).data
+                     : nullptr;
 }
 
 bool ExternalAttention::is_gated() const {
@@ -115,7 +118,9 @@ void ExternalAttention::finish(Queue& queue, Kernel kernel, Arguments&&... argum
                  Axis{samples, form.all_slots() * logits_.stride}),
          form.steps.has_column_step,
          view(Rows<float>{levels_, form.all_slots()}, form.slots, form.heads, samples),
-         form.steps.ends_with_rows, form.steps.row_floor, arguments...);
+         form.steps.ends_with_rows, form.steps.row_floor,
+         static_cast<std::int32_t>(form.scale_by_tokens ? call_->tokens : 1),
+         live_counts_ != nullptr, view(live_counts_, samples), arguments...);
 }
 
 void ExternalAttention::read_out(Queue& queue) const {
@@ -143,6 +148,10 @@ void ExternalAttention::read_out(Queue& queue) const {
 }
 
 void ExternalAttention::run(Queue& queue) const {
+  if (live_counts_ != nullptr) {
+    kernels_->count_tokens(&queue, for_each_sample(call_->mask, call_->tokens, call_->batch),
+                           for_each_sample(live_counts_, 1, call_->batch));
+  }
   weigh(queue, choose_slots(queue));
   read_out(queue);
   if (call_->attention == nullptr) return;

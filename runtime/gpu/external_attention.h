@@ -47,6 +47,7 @@ class ExternalAttention {
   float* levels_;
   double* gate_sums_;
   std::int64_t* chosen_;
+  std::int32_t* live_counts_;  // null unless they scale the attention, and a mask decides them
 };
 
 }  // namespace extattn::runtime::gpu

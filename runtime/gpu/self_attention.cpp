@@ -11,6 +11,9 @@ namespace {
 // Enough to fill any GPU.
 constexpr size_t kLogitFloats = size_t{1} << 26;
 
+// A block's scores are then linear in the tokens. One block holds the tokens of most images.
+constexpr size_t kMostQueries = 512;
+
 size_t keys_seen(const SelfForm& form, size_t tokens, size_t queries) {
   return std::min(tokens, queries + (2 * form.window));
 }
@@ -20,9 +23,10 @@ size_t group_floats(const SelfForm& form, size_t tokens, size_t queries) {
   return saturating_multiply(form.heads * kLogitRowGroup, keys_seen(form, tokens, queries));
 }
 
-// A longer block would mostly compute scores outside the window.
+// Under a window, a longer block would mostly compute scores outside it.
 size_t longest_block(const SelfForm& form, size_t tokens) {
-  return round_up(std::min(tokens, 2 * (form.window + kLogitRowGroup)), kLogitRowGroup);
+  return round_up(std::min({tokens, kMostQueries, 2 * (form.window + kLogitRowGroup)}),
+                  kLogitRowGroup);
 }
 
 }  // namespace
@@ -74,7 +78,7 @@ void SelfAttention::attend(Queue& queue, size_t first, size_t count) const {
   const Axis none{1, 0};
   tile_for(depth, keys)
       .read_out_values(&queue, logits, false, strided(logits_, Axis{keys, 1}, none, none), true,
-                       kNoFloor,
+                       kNoFloor, 1, false, view<std::int32_t>(nullptr, call.batch),
                        strided(qkv_[first_key] + (2 * form.channels), Axis{keys, qkv_.stride},
                                Axis{depth, 1}, none, heads, samples),
                        false, for_each_sample<float>(nullptr, depth, 1), false,

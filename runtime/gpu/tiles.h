@@ -30,4 +30,17 @@ const TileKernels& choose_tile(const Device& device, std::span<const TileKernels
   });
 }
 
+// For a block that holds this many features at once.
+template <typename TileKernels>
+[[nodiscard]] Status check_a_tile_fits(const Device& device, std::span<const TileKernels> tiles,
+                                       size_t features) {
+  const ProductShape shape{1, features, 1, 1, 1, true};
+  const Properties& properties = device.properties();
+  if (estimate_time(properties, choose_tile(device, tiles, shape).tile, shape) != SIZE_MAX)
+    return EXTATTN_OK;
+  return fail(EXTATTN_UNSUPPORTED,
+              "no tile of this operator fits the %zu bytes of shared memory of %s",
+              properties.shared_bytes, properties.name.data());
+}
+
 }  // namespace extattn::runtime::gpu

@@ -71,6 +71,8 @@ def assert_refused(generate, folder, arguments, reason, name="op"):
         ("--eps nan", "EPS must be a number"),
         ("--channels 10 --heads 4 --head-mode split", "HEADS (4) must divide CHANNELS (10)"),
         ("--form sa --slots 8", "FORM sa takes no SLOTS"),
+        ("--form sa --scale-by-tokens", "FORM sa takes no SCALE_BY_TOKENS"),
+        ("--slots 1025 --target cuda", "target cuda takes at most 1024 slots, not 1025"),
         ("--form hybrid --over grid --grid-height 3 --grid-width 4 --tokens 9", "needs 12 TOKENS"),
         ("--precision bf16 --target avx2", "none of its targets (avx2) has bf16 instructions"),
         ("--precision int8 --target cuda", "target cuda runs only f32"),
@@ -141,7 +143,7 @@ def test_the_main_build_takes_schedules(tmp_path):
     general = caller("extattn").replace("<extattn.h>", "<extattn/extattn.h>")
     config = "&(extattn_ea_config){channels, slots, weights.mk, weights.mv}"
     (build / "user.c").write_text(general.replace("_create(&weights", f"_create_ea({config}"))
-    link = [f"-I{ROOT}/runtime/include", "lib/libextattn.a", "-lstdc++", "-lm", "-lpthreadpool"]
+    link = [f"-I{ROOT}/runtime/include", "lib/libextattn.a", "-lstdc++", "-lm"]
     run("cc", "-shared", "-fPIC", "user.c", "-o", "user.so", *link, cwd=build)
     library, rng = ctypes.CDLL(str(build / "user.so")), np.random.default_rng(2)
     # The fused kernels' own shape, then calls that they must leave to the others.

@@ -8,45 +8,53 @@ import pytest
 from operators import RefusedError, assert_close, bytes_added, call, caller, memories, normal, run
 
 import reference
+from extattn.generate.request import cmake_arguments
 from paths import BIN
 
 # With D and S fixed, each has fused kernels.
 FUSED = {
     "unit": {"tokens": 49, "channels": 40, "slots": 24},
-    "any_tokens": {"channels": 20, "slots": 10, "out_channels": 7, "norm": "softmax", "threads": 0},
+    "any_tokens": {
+        "channels": 20,
+        "slots": 10,
+        "out_channels": 7,
+        "norm": "softmax",
+        "threads": 0,
+        "scale_by_tokens": True,
+    },
     "shared": {
         "channels": 68,
         "slots": 17,
         "heads": 4,
         "head_mode": "shared",
         "norm": "softmax_l1",
+        "scale_by_tokens": True,
     },
     "split": {
         **{"tokens": 200, "channels": 32, "slots": 33, "heads": 2, "head_mode": "split"},
         "norm": "slot_softmax_l1",
     },
+    "scaled": {"channels": 16, "slots": 8, "scale_by_tokens": True},
     "by_slots": {"channels": 3, "slots": 5, "norm": "slot_softmax"},
 }
 OTHERS = {
     "any_size": "",
-    "masked": "CHANNELS 24 SLOTS 8 CALL_OPTIONS TARGETS baseline",
+    "masked": "CHANNELS 24 SLOTS 8 SCALE_BY_TOKENS CALL_OPTIONS TARGETS baseline",
     "narrow": "FORM hybrid PRECISION int8 CHANNELS 64 SLOTS 32 SA_HEADS 2 TARGETS avx512",
     "local": "FORM sa PRECISION int8 SA_HEADS 2 WINDOW 5 TARGETS avx2",
-    "on_gpu": "CHANNELS 32 SLOTS 16 TARGETS cuda SCHEDULE one_tile.schedule",
+    "on_gpu": "CHANNELS 32 SLOTS 600 SCALE_BY_TOKENS TARGETS cuda SCHEDULE one_tile.schedule",
 }
+SCALED = {"scale_by_tokens": True}
 FREE_SIZES = {"any_size": "channels, slots, ", "local": "channels, "}
 ONE_TILE = """{"extattn_schedule": 1, "target": "cuda", "workload": {},
-               "parameters": {"tile": "32x32x16"}}"""
+               "parameters": {"tile": "64x32x16"}}"""
 
 
 @pytest.fixture(scope="module")
 def build(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     run("cmake", "--install", BIN.parent, "--prefix", folder / "prefix")
-    requests = {
-        name: " ".join(f"{key.upper()} {value}" for key, value in form.items())
-        for name, form in FUSED.items()
-    } | OTHERS
+    requests = {name: " ".join(cmake_arguments(form)) for name, form in FUSED.items()} | OTHERS
     lines = [
         "cmake_minimum_required(VERSION 3.28)",
         "project(user LANGUAGES C)",
@@ -82,7 +90,9 @@ def rng():
 
 
 def expected(x, weights, form):
-    options = {key: form[key] for key in ("norm", "heads", "head_mode") if key in form}
+    options = {
+        key: form[key] for key in ("norm", "heads", "head_mode", "scale_by_tokens") if key in form
+    }
     return reference.external_attention(x, **weights, **options)
 
 
@@ -126,9 +136,9 @@ def test_sizes_may_stay_free(library, cpu_targets, rng, channels, slots):
 def test_call_options_add_masks(library, rng):
     weights, x = memories(rng, 24, 8), normal(rng, 2, 70, 24)
     mask = rng.random((2, 70)) < 0.6
-    want = reference.external_attention(x, **weights, mask=mask)
+    want = reference.external_attention(x, **weights, mask=mask, **SCALED)
     assert_close(call(library, "masked", x, weights, mask=mask), want, mask=mask)
-    assert_close(call(library, "masked", x, weights), expected(x, weights, {}))
+    assert_close(call(library, "masked", x, weights), expected(x, weights, SCALED))
 
 
 def assert_right_or_refused(runs_here, compute, want, precision):
@@ -163,8 +173,8 @@ def test_local_self_attention_in_int8(library, targets, rng, channels):
 
 
 def test_the_gpu(library, targets, rng):
-    weights, x = memories(rng, 32, 16), normal(rng, 2, 100, 32)
-    want, here = expected(x, weights, {}), "cuda" in targets
+    weights, x = memories(rng, 32, 600), normal(rng, 2, 100, 32)
+    want, here = expected(x, weights, SCALED), "cuda" in targets
     assert_right_or_refused(here, lambda: call(library, "on_gpu", x, weights), want, "f32")
 
 

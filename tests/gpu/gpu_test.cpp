@@ -72,6 +72,7 @@ TEST_P(Gpu, EveryTileMatchesTheReference) {
           random_case({2, between(130, 300), between(65, 140), between(65, 120), 0});
       test.memory.norm = static_cast<extattn_norm>(norm);
       test.memory.heads = 2;
+      test.memory.scale_by_tokens = coin();
       draw_memory(test, true);
       draw_mask(test);
       test.y_channels_first = norm % 2 == 1;
@@ -90,6 +91,16 @@ TEST_P(Gpu, ABatchTooLargeForOneGridIsCut) {
   draw_mask(test);
   test.layout = Layout::reversed;
   expect_matches_reference(test);
+}
+
+TEST_P(Gpu, SelfAttentionGoesThroughTheQueriesInBlocks) {
+  for (const size_t slots : {0, 8}) {
+    AttentionCase test = random_case({2, 1100, 8, slots, 2});
+    draw_mask(test);
+    expect_matches_reference(test);
+    test.window = 400;
+    expect_matches_reference(test);
+  }
 }
 
 TEST_P(Gpu, TakesArraysThatAreOnTheDevice) {

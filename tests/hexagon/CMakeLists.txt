@@ -1,6 +1,6 @@
 target_sources(extattn_test_support PRIVATE fixed_target.cpp)
 
-add_executable(fixed_point_test fixed_point_test.cpp quantised_test.cpp)
+add_executable(fixed_point_test fixed_point_test.cpp hvx_lock_test.cpp quantised_test.cpp)
 target_link_libraries(fixed_point_test PRIVATE extattn_test_support)
 gtest_discover_tests(fixed_point_test NO_PRETTY_VALUES)
 
@@ -9,7 +9,7 @@ if (TARGET extattn_scalar)
     target_link_libraries(one_call_in_vectors PRIVATE extattn::extattn extattn_options)
 
     # The runtime's file alone, so that the other kernels are not linked.
-    add_executable(one_call_in_scalars one_call.cpp ../../runtime/fixed/hvx_lock.cpp)
+    add_executable(one_call_in_scalars one_call.cpp)
     target_link_libraries(one_call_in_scalars PRIVATE
         $<COMPILE_ONLY:extattn_runtime> $<TARGET_FILE:extattn_runtime> extattn_scalar)
     add_dependencies(one_call_in_scalars extattn_runtime)

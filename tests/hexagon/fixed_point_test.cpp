@@ -34,15 +34,15 @@ class FixedPoint : public AttentionTest {
 };
 EXTATTN_ON_EACH_TARGET(FixedPoint);
 
-// With fewer than 8 channels or slots, the rounding of one weight can pass the tolerance.
 TEST_P(FixedPoint, RandomFormsMatchTheReference) {
   for (int trial = 0; trial < trials(300); ++trial) {
     const size_t heads = coin() ? 1 : between(2, 4);
     AttentionCase test =
-        random_case({between(1, 2), size_near_a_tile(), heads * (7 + up_to(70)), 7 + up_to(70), 0});
+        random_case({between(1, 2), size_near_a_tile(), heads * up_to(70), up_to(70), 0});
     draw_heads_and_norm(test, heads);
-    if (test.memory.head_mode == EXTATTN_HEADS_FULL && coin()) test.out_channels = 7 + up_to(300);
+    if (test.memory.head_mode == EXTATTN_HEADS_FULL && coin()) test.out_channels = up_to(300);
     draw_memory(test, coin());
+    draw_slot_limits(test);
     test.layout = static_cast<Layout>(between(0, 4));
     if (coin()) draw_mask(test);
     expect_within_tolerance(test);
@@ -51,7 +51,59 @@ TEST_P(FixedPoint, RandomFormsMatchTheReference) {
 
 TEST_P(FixedPoint, RandomHybridsMatchTheReference) {
   for (int trial = 0; trial < trials(100); ++trial)
-    expect_within_tolerance(random_hybrid(trial % 4 == 0 ? 0 : 7 + up_to(70), 8));
+    expect_within_tolerance(random_hybrid(trial % 4 == 0 ? 0 : up_to(70)));
+}
+
+// In bytes, one rounding here can pass the tolerance. One slot's logit is only its score's sign.
+TEST_P(FixedPoint, FewChannelsSlotsOrTokensMatchTheReference) {
+  const auto few_or_many = [&] { return coin() ? between(1, 4) : between(5, 40); };
+  for (int trial = 0; trial < trials(500); ++trial) {
+    const size_t heads = between(1, 3);
+    const size_t slots = trial % 5 == 0 ? 0 : few_or_many();
+    AttentionCase test = random_case(
+        {1, coin() ? few_or_many() : 100, heads * few_or_many(), slots, trial % 5 < 2 ? heads : 0});
+    if (slots > 0) {
+      draw_heads_and_norm(test, heads);
+      if (test.shape.heads == 0 && test.memory.head_mode == EXTATTN_HEADS_FULL)
+        test.out_channels = few_or_many();
+      draw_memory(test, coin());
+    }
+    expect_within_tolerance(test);
+  }
+}
+
+// As in a Vision Transformer's residual stream, a few channels are large in every token.
+TEST_P(FixedPoint, OutlierChannelsLeaveTheOthersTheirPrecision) {
+  for (const extattn_norm norm : kNorms) {
+    for (const AttentionShape& shape :
+         {AttentionShape{1, 100, 192, 64, 0}, {1, 70, 96, 0, 3}, {1, 70, 96, 32, 3}}) {
+      AttentionCase test = random_case(shape);
+      test.memory.norm = norm;
+      for (size_t i = 0; i < test.x.size(); ++i) {
+        if (i % 48 == 5) test.x[i] += 200;
+        test.x[i] /= 30;
+      }
+      expect_within_tolerance(test);
+    }
+  }
+}
+
+TEST_P(FixedPoint, SelfAttentionKeepsWhatDiffersBetweenNearlyEqualOutputs) {
+  AttentionCase test = random_case({1, 200, 96, 0, 3});
+  for (float& value : test.x) value = std::max(value, 0.0F);
+  test.out_bias = normal(96);
+  expect_within_tolerance(test);
+}
+
+TEST_P(FixedPoint, ZeroedOrNullOptionsGiveInt8) {
+  AttentionCase test = random_case({1, 40, 32, 16, 0});
+  const Results in_int8_by_name = test.run(in_int8(test).create({}));
+  EXPECT_TRUE(test.run(test.create({})) == in_int8_by_name);
+
+  const extattn_ea_config config{32, 16, test.memory.mk.data(), test.memory.mv.data()};
+  extattn_operator* op = nullptr;
+  EXPECT_EQ(extattn_create_ea(&config, nullptr, &op), EXTATTN_OK) << extattn_last_error();
+  extattn_destroy(op);
 }
 
 TEST_P(FixedPoint, MatchesTheReferenceOnEdgeAndPublishedShapes) {
@@ -156,27 +208,20 @@ TEST_P(FixedPoint, AnApplicationsThreadsChangeNoBit) {
 TEST_P(FixedPoint, RefusesByNameWhatItDoesNotRun) {
   const AttentionCase good = in_int8(random_case({1, 4, 8, 8}));
   AttentionCase test = good;
-  test.precision = EXTATTN_F32;
-  expect_refused(test, "only int8, not f32");
-  (test = good).precision = EXTATTN_BF16;
+  test.precision = EXTATTN_BF16;
   expect_refused(test, "only int8, not bf16");
   (test = good).weights = Weights::per_call;
   expect_refused(test, "weights_per_call");
-  (test = good).gate_weight = normal(8);
-  expect_refused(test, "a gate");
   expect_refused(in_int8(random_case({1, 1, 1, kMostFixedTerms + 1})), "at most 16384 slots");
   (test = good).memory.mv[5] = std::numeric_limits<float>::infinity();
   EXPECT_EQ(test.create({}).status(), EXTATTN_INVALID_ARGUMENT);
   EXPECT_THAT(extattn_last_error(), ::testing::HasSubstr("mv and its bias to be finite"));
   EXPECT_EQ(good.create({.target = "neon"}).status(), EXTATTN_INVALID_ARGUMENT);
 
-  std::int64_t slots = 1;
   float attention = 0;
   const std::array<std::ptrdiff_t, 3> strides{64, 16, 2};
   for (auto [call, name] : {std::pair(extattn_call{.channels_first = 1}, "channels_first"),
                             {{.x_strides = strides.data()}, "a stride between channels"},
-                            {{.active_slots = &slots}, "active_slots"},
-                            {{.used_slots = &slots}, "used_slots"},
                             {{.attention = &attention}, "the attention output"}}) {
     call.batch = call.tokens = 1;
     EXPECT_EQ(extattn_run(good.create({}).get(), &call), EXTATTN_UNSUPPORTED);

@@ -73,8 +73,8 @@ EXTATTN_ON_EACH_TARGET(Quantised);
 TEST_P(Quantised, SixteenBitsHoldEveryForm) {
   for (int trial = 0; trial < trials(100); ++trial) {
     const size_t heads = between(1, 3);
-    AttentionCase test = random_case({between(1, 2), 7 + up_to(150), heads * (7 + up_to(70)),
-                                      7 + up_to(70), trial % 3 == 0 ? heads : 0});
+    AttentionCase test = random_case(
+        {between(1, 2), up_to(150), heads * up_to(70), up_to(70), trial % 3 == 0 ? heads : 0});
     draw_heads_and_norm(test, heads);
     draw_memory(test, coin());
     if (coin()) draw_mask(test);

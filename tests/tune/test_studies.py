@@ -155,12 +155,12 @@ def test_a_full_disk_or_a_kill_leaves_earlier_files_whole(finished):
 def test_a_file_of_shapes_under_a_budget_of_time(tmp_path):
     shapes = [
         {"name": "text", "B": 2, "N": 30, "D": 16, "S": 5, "heads": 2, "head_mode": "shared"},
-        {"tokens": 7, "channels": 9, "slots": 3, "out_channels": 4},
+        {"tokens": 7, "channels": 9, "slots": 3, "out_channels": 4, "scale_by_tokens": True},
     ]
     (tmp_path / "shapes").write_text(json.dumps(shapes, indent=1), "utf-8-sig", newline="\r\n")
     options = ["--norm", "softmax_l1", "--target", "baseline", "--no-baselines", "--seconds", 0.01]
     done = tune("--shapes", tmp_path / "shapes", *options, "--out", tmp_path)
-    names = ["text-baseline", "7x9x3-out_channels4-softmax_l1-baseline"]
+    names = ["text-baseline", "7x9x3-out_channels4-softmax_l1-scale_by_tokens-baseline"]
     assert done.stdout.splitlines() == [f"{tmp_path / name}.schedule" for name in names]
     assert schedule_in(tmp_path, names[0])["workload"]["batch"] == 2
     assert all(1 <= len(study_in(tmp_path, name)["trials"]) <= 2 for name in names)

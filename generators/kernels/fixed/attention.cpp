@@ -1,4 +1,5 @@
 // The products in fixed point, and the steps between them.
+#include "generators/algorithm/gate.h"
 #include "generators/kernels/fixed/kernel.h"
 
 namespace extattn::kernels::fixed {
@@ -25,10 +26,13 @@ class NarrowTokens : public Narrowing<NarrowTokens> {
   Out<1> step{"step"};
   Out<1> offset{"offset"};
   Out<2, uint8_t> bytes{"bytes"};
+  Results<1> coarse{"coarse"};
 
   void generate() {
-    start_at_zero(values, range);
-    finish(steps::narrow_tokens(with_axes(values), range, values.width()), step, offset, bytes);
+    const steps::NarrowTokens stages(with_axes(values), range, values.width());
+    coarse = stages.coarse;
+    start_at_zero(values, range, coarse);
+    finish(stages, step, offset, bytes);
   }
 };
 
@@ -36,7 +40,9 @@ class NarrowAttention : public Narrowing<NarrowAttention> {
  public:
   Values<2> logits{"logits"};
   Values<1> column_level{"column_level"};  // to take off first
-  Results<2> shares{"shares"};             // not the same memory as the logits
+  GeneratorInput<float> scale{"scale"};
+  Results<2> shares{"shares"};  // not the same memory as the logits
+  Out<1> range{"range"};
   Out<1> step{"step"};
   Out<1> offset{"offset"};
   Out<2, uint8_t> bytes{"bytes"};
@@ -44,9 +50,10 @@ class NarrowAttention : public Narrowing<NarrowAttention> {
   void generate() {
     const steps::NarrowAttention stages(
         define("log_weights", {column, row}, logits(column, row) - column_level(column)),
-        logits.width());
+        logits.width(), scale);
     shares = stages.shares;
-    start_at_zero(logits, column_level, shares);
+    range = stages.range;
+    start_at_zero(logits, column_level, shares, range);
     align(logits, column_level, shares);
     finish(stages, step, offset, bytes);
   }
@@ -99,6 +106,51 @@ class Linear : public Kernel<Linear> {
     weights.dim(0).set_extent(steps::kWordBytes).dim(1).set_stride(steps::kWordBytes);
     align(bytes, words, weights, peak, total, bias, values);
     hexagon().apply(stages);
+  }
+};
+
+// Likewise.
+class WideLinear : public Kernel<WideLinear> {
+ public:
+  Values<2> x{"x"};
+  In<1> x_range{"x_range"};
+  Values<2> weights{"weights"};  // (output, input)
+  Values<1> peak{"peak"};
+  GeneratorInput<float> weight_range{"weight_range"};
+  Values<1> bias{"bias"};
+  GeneratorInput<float> bias_range{"bias_range"};
+  Results<2> scaled{"scaled"};
+  Out<1> range{"range"};  // not the same memory as x's
+  Results<2> values{"values"};
+
+  void generate() {
+    const steps::WideLinear stages(with_axes(x), x_range,
+                                   {weights, peak, weight_range, bias, bias_range}, x.width());
+    scaled = stages.scaled;
+    range = stages.range;
+    values = stages.values;
+    start_at_zero(x, x_range, weights, peak, bias, scaled, range, values);
+    align(peak, bias, scaled, values);
+    hexagon().apply(stages);
+  }
+};
+
+// From each token's product with the gate's weight. Any number of rows.
+class Gate : public Kernel<Gate> {
+ public:
+  Values<2> products{"products"};  // one column
+  In<1> range{"range"};
+  GeneratorInput<float> bias{"bias"};
+  GeneratorInput<int32_t> slots{"slots"};
+  Results<1> chosen{"chosen"};  // one
+
+  void generate() {
+    const Func terms =
+        algorithm::gate_terms(with_axes(products), range(row) * (1 / steps::kFullScale));
+    const algorithm::Reduction sum =
+        algorithm::sum_along("sum", terms, {row, products.height()}, {column}, Halide::Float(64));
+    chosen(column) = algorithm::gated_slots(value(sum.total), products.height(), bias, slots);
+    start_at_zero(products, range, chosen);
   }
 };
 
@@ -165,6 +217,8 @@ HALIDE_REGISTER_GENERATOR(fixed::NarrowTokens, narrow_tokens)
 HALIDE_REGISTER_GENERATOR(fixed::NarrowAttention, narrow_attention)
 HALIDE_REGISTER_GENERATOR(fixed::NarrowWeights, narrow_weights)
 HALIDE_REGISTER_GENERATOR(fixed::Linear, linear)
+HALIDE_REGISTER_GENERATOR(fixed::WideLinear, wide_linear)
+HALIDE_REGISTER_GENERATOR(fixed::Gate, gate)
 HALIDE_REGISTER_GENERATOR(fixed::UnitRows, unit_rows)
 HALIDE_REGISTER_GENERATOR(fixed::RowLogSoftmax, row_log_softmax)
 HALIDE_REGISTER_GENERATOR(fixed::ColumnLevels, column_levels)

@@ -85,15 +85,23 @@ class FinalKernel : public GpuKernel<Derived> {
   In<3> levels{"levels"};  // (slot, head, sample); read whether or not it counts
   Flag ends_with_rows{"ends_with_rows"};
   GeneratorInput<float> floor{"floor"};
+  GeneratorInput<int32_t> scale{"scale"};  // of the weights,
+  Flag has_scales{"has_scales"};           // unless each sample has its own
+  In<1, int32_t> scales{"scales"};
 
  protected:
   algorithm::FinalWeights final_weights(const Expr& which_head, const algorithm::Vars& outer) {
-    start_at_zero(logits, levels);
+    start_at_zero(logits, levels, scales);
     this->align_rows(logits);
     const Expr level = Halide::select(has_levels, levels(row, which_head, sample), 0.0F);
+    const Expr own_scale = Halide::max(only_if(has_scales, scales(sample), scale), 1);
     return {define("final_logits", algorithm::joined({column, row}, outer),
                    logits(column, row, which_head, sample) - level),
-            logits.height(), ends_with_rows, floor, this->exponential()};
+            logits.height(),
+            ends_with_rows,
+            floor,
+            Halide::cast<float>(own_scale),
+            this->exponential()};
   }
 };
 
@@ -168,6 +176,23 @@ class Similarity : public GpuKernel<Similarity> {
   }
 };
 
+class CountTokens : public GpuKernel<CountTokens> {
+ public:
+  In<2, uint8_t> mask{"mask"};       // (token, sample)
+  Out<2, int32_t> counts{"counts"};  // (one, sample)
+
+  void generate() {
+    const Func live = define("live", {column, row, sample},
+                             Halide::cast<int>(is_live(Halide::cast<bool>(1), mask, row)));
+    const algorithm::Reduction count =
+        algorithm::sum_along("count", live, {row, mask.width()}, {column}, Halide::Int(32));
+    const Func result = algorithm::copy_of("result", count.total);
+    counts = result;
+    start_at_zero(mask, counts);
+    cuda().down_columns(result, {count}, 1);
+  }
+};
+
 class GateTokens : public GpuKernel<GateTokens> {
  public:
   In<3> x{"x"};  // (channel, token, sample)
@@ -238,5 +263,6 @@ HALIDE_REGISTER_GENERATOR_ALIAS(gpu_read_out_aligned, gpu_read_out,
                                 {{"values_storage", "aligned_in_depth"}})
 HALIDE_REGISTER_GENERATOR(extattn::kernels::gpu::CopyOut, gpu_copy_out)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::gpu::Similarity, gpu_similarity)
+HALIDE_REGISTER_GENERATOR(extattn::kernels::gpu::CountTokens, gpu_count_tokens)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::gpu::GateTokens, gpu_gate_tokens)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::gpu::ChooseSlots, gpu_choose_slots)

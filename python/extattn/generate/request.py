@@ -17,6 +17,7 @@ FORM: dict[str, tuple[type[Value], str]] = {
     "heads": (int, "of External Attention"),
     "head_mode": (str, "full (the default), split or shared"),
     "eps": (float, "by default 1e-9"),
+    "scale_by_tokens": (bool, "multiply the attention by the number of live tokens"),
     "sa_heads": (int, "of self-attention"),
     "window": (int, "how far a token sees in self-attention; by default all of them"),
     "over": (str, "the hybrid's low-pass: tokens (the default), channels or grid"),
@@ -33,7 +34,11 @@ class UsageError(Exception):
 def add_form_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the operator")
     for name, (kind, text) in FORM.items():
-        group.add_argument("--" + name.replace("_", "-"), type=kind, help=text)
+        option = "--" + name.replace("_", "-")
+        if kind is bool:
+            group.add_argument(option, action="store_const", const=True, help=text)
+        else:
+            group.add_argument(option, type=kind, help=text)
 
 
 def form_in(options: argparse.Namespace) -> dict[str, Value]:
@@ -41,4 +46,8 @@ def form_in(options: argparse.Namespace) -> dict[str, Value]:
 
 
 def cmake_arguments(form: Mapping[str, Value]) -> list[str]:
-    return [word for name, value in form.items() for word in (name.upper(), str(value))]
+    words = []
+    for name, value in form.items():
+        if value is not False:
+            words += [name.upper()] if value is True else [name.upper(), str(value)]
+    return words

@@ -52,6 +52,7 @@ def _arrays(work: Workload) -> dict[str, tuple[Shape, float]]:
         }[work["head_mode"]]
         # Where weights sum to 1 over the tokens, a bias or self-attention would drown them.
         gain = 1 if work["norm"] in ("softmax_l1", "slot_softmax") else tokens / slots
+        gain /= tokens if work["scale_by_tokens"] else 1
         arrays["mk"], arrays["mv"] = (keys, keys[-1] ** -0.5), (values, gain)
         arrays["key_bias"], arrays["value_bias"] = (keys[:-1], 0.1), (values[:-1], 0.05)
     if work["form"] != "ea":
@@ -86,7 +87,10 @@ class Inputs:
         x, qkv, out = (arrays.pop(name) for name in ("x", "qkv", "out"))
 
         def external(tokens: Any) -> Any:
-            form = {name: work[name] for name in ("norm", "heads", "head_mode", "eps")}
+            form = {
+                name: work[name]
+                for name in ("norm", "heads", "head_mode", "eps", "scale_by_tokens")
+            }
             return reference.external_attention(tokens, **arrays, **form)
 
         def own(tokens: Any) -> Any:

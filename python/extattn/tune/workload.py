@@ -22,6 +22,7 @@ _DEFAULTS: dict[str, Value] = {
     "heads": 1,
     "head_mode": "full",
     "eps": 1e-9,
+    "scale_by_tokens": False,
     "sa_heads": 1,
     "over": "tokens",
     "threads": 1,
@@ -60,7 +61,7 @@ class Workload:
 def _default_name(given: Mapping[str, Value]) -> str:
     sizes = [key for key in ("tokens", "channels", "slots") if key in given]
     others = (
-        value if isinstance(value, str) else f"{key}{value}"
+        value if isinstance(value, str) else key if value is True else f"{key}{value}"
         for key, value in given.items()
         if key not in sizes
     )

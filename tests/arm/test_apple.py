@@ -1,0 +1,56 @@
+"""Links the library for macOS with no Mac: zig has Apple's headers, and LLVM has a Mach-O linker."""
+
+import json
+import re
+import shlex
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
+
+from paths import ROOT
+
+ZIG = Path(find_spec("ziglang").origin).parent
+LINUX, APPLE = ROOT / "build/neon", ROOT / "build/apple-kernels"
+# What libc++ and libc++abi would give. Only a Mac has those.
+OF_THE_CXX_LIBRARY = r"__Z(?!.*extattn)|___cxa_|___gxx_personality"
+
+
+def run(*command):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def compile_for_macos(entry, folder):
+    """As the build for ARM Linux compiles it, but with the headers of Apple's kernels."""
+    options = re.findall(r"(?<= )(?:-isystem ?|-[DIf]|-std=)\S+", entry["command"])
+    made = folder / (Path(entry["file"]).relative_to(ROOT).as_posix().replace("/", "_") + ".o")
+    run(
+        *(ZIG / "zig", "c++", "-target", "aarch64-macos", "-O0", "-g0", "-fno-sanitize=all"),
+        *("-isystem", APPLE / "generators/compiled", *shlex.split(" ".join(options))),
+        *("-c", entry["file"], "-o", made),
+    )
+    return made
+
+
+def test_the_runtime_and_the_kernels_link_with_nothing_left_undefined(tmp_path):
+    entries = json.loads((LINUX / "compile_commands.json").read_text())
+    runtime = [entry for entry in entries if "/extattn_runtime.dir/" in entry["output"]]
+    with ThreadPoolExecutor(2) as pool:
+        objects = list(pool.map(lambda entry: compile_for_macos(entry, tmp_path), runtime))
+    undefined = set(run("llvm-nm-19", "-j", "--undefined-only", *objects).split())
+    library = tmp_path / "libextattn.dylib"
+    run(
+        *("ld64.lld-19", "-dylib", "-arch", "arm64", "-platform_version", "macos", "13", "13"),
+        *(
+            word
+            for name in undefined
+            if re.match(OF_THE_CXX_LIBRARY, name)
+            for word in ("-U", name)
+        ),
+        *(*objects, APPLE / "lib/libextattn_neon.a", ZIG / "lib/libc/darwin/libSystem.tbd"),
+        *("-o", library),
+    )
+    defined = run("llvm-nm-19", "-j", "--defined-only", library).split()
+    assert {"_extattn_run", "_extattn_linear_neon_sdot_6x16"} <= set(defined)
