@@ -35,7 +35,8 @@ struct WeightSizes {
         of_step(define("of_step", {row}, value(sums[1].total) / outputs)) {}
 };
 
-// For each pair of tokens. `second_counts` is 1, or 0 to compare the first with zero.
+// For each pair of tokens. `second_counts` is 1, or 0 to compare the first with zero. An integer
+// weight's error is the same in every column, but a float's is in proportion to the column's size.
 struct TokenPairs {
   std::vector<Reduction> reductions;
   Func variance;  // of the product's results between tokens, as far as this pair shows
@@ -43,14 +44,16 @@ struct TokenPairs {
   Func largest;
 
   TokenPairs(const Func& first, const Func& second, const Expr& second_counts, const Expr& inputs,
-             const Func& column_sizes) {
+             const Func& column_sizes, bool are_integers) {
     const Axis along{column, inputs};
     const Expr apart = value(first) - (second_counts * value(second));
     const Expr larger = Halide::max(Halide::abs(value(first)), Halide::abs(value(second)));
+    Expr squared = value(first) * value(first);
+    if (!are_integers) squared *= column_sizes(column);
     reductions = {
         sum_along("distance", define("apart", {column, row}, apart * apart * column_sizes(column)),
                   along, {}),
-        sum_along("length", squares_of(first), along, {}),
+        sum_along("length", define("squared", {column, row}, squared), along, {}),
         max_along("highest", define("larger", {column, row}, larger), along, {}, 0.0F)};
     variance = define("variance", {row}, value(reductions[0].total) / (1 + second_counts));
     squared_length = copy_of("squared_length", reductions[1].total);

@@ -38,7 +38,7 @@ class TokenPairs : public Kernel<TokenPairs> {
 
   void generate() {
     algorithm::TokenPairs stages(with_axes(first), with_axes(second), second_counts, first.width(),
-                                 column_sizes);
+                                 column_sizes, number_type().are_integers());
     variance = stages.variance;
     squared_length = stages.squared_length;
     largest = stages.largest;

@@ -78,7 +78,7 @@ void HybridAttention::run(const Sample& sample, const Scratch& scratch, const Te
   self_.attend(sample.tokens, sample.tokens, scratch.self, team);
   team.share(sample.tokens, step, [&](size_t worker, Range part) {
     external_.read_out(sample, part, worker, passes);
-    self_.read_out({sample.y.rows, sample.y.rows.data}, part, worker, scratch.self);
+    self_.read_out({sample.y.rows, sample.y.rows.data}, sample.tokens, part, worker, scratch.self);
   });
 }
 

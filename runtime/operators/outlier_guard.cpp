@@ -17,6 +17,9 @@ constexpr float kInt8Reach = 12;
 // The same for a bf16 token's largest result, which is then off by about 1.3% of the spread.
 constexpr float kBf16Reach = 16;
 
+// A token's largest result is about this many times their root mean square.
+constexpr float kUsualPeak = 2.5F;
+
 // The lower one of an even count, so that a pair that holds an outlier does not raise the spread.
 template <size_t Most>
 float median(std::array<float, Most> values, size_t count) {
@@ -41,9 +44,9 @@ OutlierGuard::OutlierGuard(const Target& target, const Linear& narrow, bool is_w
       is_on_(is_wanted && narrow.is_narrow()),
       wide_(target, EXTATTN_F32, narrow.outputs(), narrow.inputs(), narrow.layers()) {}
 
-void OutlierGuard::place(Arena& arena) {
+void OutlierGuard::place(Arena& arena, Linear::Uses uses) {
   if (!is_on_) return;
-  wide_.place(arena, {.tokens_in_rows = false, .tokens_in_lanes = true});
+  wide_.place(arena, uses);
   sizes_ = arena.take(wide_.layers(), wide_.inputs() + 2);
 }
 
@@ -78,7 +81,10 @@ float OutlierGuard::limit(const Probe& probe, Rows<const float> rows, size_t lay
                            view(&largest[i], 1));
   }
   const float spread = std::sqrt(median(variances, pairs));
-  if (!is_int8_) return spread > 0 ? kBf16Reach * spread : 0;  // never NaN
+  if (!is_int8_) {
+    const float usual = kUsualPeak * std::sqrt(median(squared_lengths, pairs));
+    return usual <= kBf16Reach * spread ? kBf16Reach * spread : 0;  // never NaN
+  }
 
   // The errors of the token's step and of the weights' steps add in squares.
   const float row_size = sizes_[layer][inputs];

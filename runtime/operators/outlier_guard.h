@@ -33,14 +33,15 @@ class OutlierGuard {
 
   [[nodiscard]] bool is_on() const { return is_on_; }
 
-  void place(Arena& arena);
+  // `uses` are those of `wide`, and include tokens in the lanes.
+  void place(Arena& arena, Linear::Uses uses = {false, true});
   // It goes on reading `weights`. The narrow layer has been filled with them.
   void fill(const Linear& narrow, const float* weights, const float* bias);
 
   // The size past which a token needs f32. It is 0 if most of them do.
   [[nodiscard]] float limit(const Probe& probe, Rows<const float> rows, size_t layer) const;
 
-  // The layers in f32, for tokens in the lanes.
+  // The layers in f32.
   [[nodiscard]] const Linear& wide() const { return wide_; }
 
   // Each of these follows a narrow product of at most Linear::rows_at_once tokens, which is not

@@ -29,18 +29,21 @@ SelfAttention::SelfAttention(const Cpu& cpu, const Form& form)
       products_(&products_for_heads(cpu, form_.head_channels())),
       qkv_(*cpu.target, cpu.precision, 3 * form_.channels, form_.channels),
       guard_(*cpu.target, qkv_, !is_in_a_network_),
-      out_(*cpu.target, cpu.precision, form_.channels, form_.channels) {}
+      out_(*cpu.target, cpu.precision, form_.channels, form_.channels),
+      out_guard_(*cpu.target, out_, !is_in_a_network_) {}
 
 void SelfAttention::place(Arena& arena, Layouts /*layouts*/) {
   qkv_.place(arena, {.meets_outliers = is_in_a_network_});
   guard_.place(arena);
   out_.place(arena, {.meets_outliers = is_in_a_network_});
+  out_guard_.place(arena, {true, true});
 }
 
 void SelfAttention::fill(const extattn_weights& weights) {
   qkv_.fill(weights.qkv, weights.qkv_bias);
   guard_.fill(qkv_, weights.qkv, weights.qkv_bias);
   out_.fill(weights.out, weights.out_bias);
+  out_guard_.fill(out_, weights.out, weights.out_bias);
 }
 
 SelfAttention::Scratch SelfAttention::take_scratch(Arena& arena, size_t tokens, size_t workers,
@@ -155,9 +158,14 @@ void SelfAttention::attend_head(size_t head, Range queries, size_t block, size_t
     each.finish(scratch.attended.from(each.queries().begin, channel));
 }
 
-void SelfAttention::read_out(const Destination& to, Range part, size_t worker,
+// Means of many values can be so nearly equal that narrow numbers would lose how they differ.
+void SelfAttention::read_out(const Destination& to, size_t queries, Range part, size_t worker,
                              const Scratch& scratch) const {
-  out_.run_tall(scratch.attended.from(part.begin), to.from(part.begin), part.size(),
+  const Probe probe(queries);
+  const bool needs_f32 =
+      out_guard_.is_on() && out_guard_.limit(probe, probe.rows_of({scratch.attended}), 0) == 0;
+  (needs_f32 ? out_guard_.wide() : out_)
+      .run_tall(scratch.attended.from(part.begin), to.from(part.begin), part.size(),
                 scratch.narrowing[worker]);
 }
 
@@ -173,7 +181,7 @@ void SelfAttention::run_queries(const Sample& sample, size_t queries, const Scra
   });
   attend(sample.tokens, queries, scratch, team);
   team.share(queries, grain, [&](size_t worker, Range part) {
-    read_out(sample.destination(), part, worker, scratch);
+    read_out(sample.destination(), queries, part, worker, scratch);
   });
 }
 

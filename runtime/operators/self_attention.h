@@ -45,7 +45,8 @@ class SelfAttention {
   void project(Rows<const float> x, Range part, size_t queries, size_t worker,
                const Scratch& scratch) const;
   void attend(size_t tokens, size_t queries, const Scratch& scratch, const Team& team) const;
-  void read_out(const Destination& to, Range part, size_t worker, const Scratch& scratch) const;
+  void read_out(const Destination& to, size_t queries, Range part, size_t worker,
+                const Scratch& scratch) const;
 
  private:
   void make_qkv(Rows<const float> x, Rows<float> qkv, size_t tokens, float* spare,
@@ -60,6 +61,7 @@ class SelfAttention {
   Linear qkv_;
   OutlierGuard guard_;
   Linear out_;
+  OutlierGuard out_guard_;
 };
 
 }  // namespace extattn::runtime

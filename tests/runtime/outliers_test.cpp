@@ -30,16 +30,16 @@ double deviation(const Matrix& matrix) {
 
 class Outliers : public AttentionTest {
  protected:
-  // The odd channels lie in the first head. A trained layer may or may not have learnt to discount
-  // them.
+  // Each head has two odd channels. A trained layer may or may not have learnt to discount them.
   void add(AttentionCase& test, Outlier kind) {
     const size_t channels = test.shape.channels;
     const size_t inputs = test.memory.head_mode == EXTATTN_HEADS_FULL ? channels : 32;
     const float size = std::array{20.0F, 60.0F, 300.0F}[between(0, 2)];
     const bool is_discounted = kind == Outlier::heavy_columns || coin();
     for (const size_t odd : {3, 17}) {
-      for (size_t token = 0; token < test.x.size() / channels; ++token) {
-        float& value = test.x[(token * channels) + odd];
+      for (size_t at = odd; at < test.x.size(); at += inputs) {
+        const size_t token = at / channels;
+        float& value = test.x[at];
         if (kind == Outlier::wide_channels) value *= size;
         if (kind == Outlier::shifted_channels) value += size;
         if (kind == Outlier::massive_tokens && token % 41 == 5) value += 3 * size;
@@ -130,6 +130,19 @@ TEST_P(Outliers, NeitherThreadsNorTheRestOfTheBatchChangeABit) {
     const Floats alone = first.run(first.create(with_threads(2))).y;
     EXPECT_TRUE(std::equal(alone.begin(), alone.end(), y.begin())) << test;
   });
+}
+
+TEST_P(Outliers, SelfAttentionKeepsWhatDiffersBetweenNearlyEqualOutputs) {
+  const auto draw = [&](Outlier) {
+    AttentionCase test = random_case({1, between(100, 400), 96, coin() ? 64U : 0U, 3});
+    if (coin()) {
+      test.qkv_bias = normal(size_t{3} * 96);
+    } else {
+      for (float& value : test.x) value = std::max(value, 0.0F);
+    }
+    return test;
+  };
+  for_each_kind(12, draw, expect_within_tolerance);
 }
 
 // As the PyTorch modules train it, so that the output has almost no part that all tokens share.
