@@ -4,18 +4,30 @@
 // still on offer, so a worker that is asleep or has no core costs nothing but its help.
 #pragma once
 
+#include <Eigen/Core>
 #include <atomic>
 #include <chrono>
 #include <deque>
 #include <future>
+#include <new>
 #include <optional>
 #include <system_error>
 #include <thread>
-#include <unsupported/Eigen/CXX11/ThreadPool>
 #include <vector>
 
 #include "runtime/affinity.h"
 #include "runtime/memory.h"
+
+// Eigen's pool would write through the null pointer that its allocator gives when memory runs out.
+namespace Eigen::internal {
+inline void* aligned_or_bad_alloc(std::size_t bytes, std::size_t alignment) {
+  void* const memory = handmade_aligned_malloc(bytes, alignment);
+  return memory != nullptr ? memory : throw std::bad_alloc();
+}
+}  // namespace Eigen::internal
+#define handmade_aligned_malloc aligned_or_bad_alloc  // NOLINT(readability-identifier-naming)
+#include <unsupported/Eigen/CXX11/ThreadPool>
+#undef handmade_aligned_malloc
 
 namespace extattn::runtime {
 
