@@ -52,6 +52,16 @@ def test_a_schedule_as_editors_save_it_gives_the_same_library(generate, tmp_path
         run("objdump", "-d", "libop.a", cwd=tmp_path / f.stem) for f in (SCHEDULE, saved)
     )
     assert first == second
+    assert generate("op", *SHAPE, "--schedule", saved, "--out", tmp_path / "saved").returncode == 0
+
+
+@pytest.mark.parametrize("name", ["op.h", "libop.a"])
+def test_a_users_file_is_not_written_over(generate, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    done = generate("op", *SHAPE, "--out", tmp_path)
+    assert done.returncode == 1
+    assert f"{name} exists, and this tool did not write it" in done.stderr
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
 
 
 def assert_refused(generate, folder, arguments, reason, name="op"):

@@ -43,6 +43,15 @@ def test_a_crash_a_hang_or_a_wrong_result_is_recorded_and_cannot_win(tmp_path):
     )
 
 
+@pytest.mark.parametrize("suffix", [".json", ".schedule"])
+def test_a_users_file_is_not_written_over(tmp_path, suffix):
+    mine = tmp_path / f"{NAME}{suffix}"
+    mine.write_text("mine")
+    done = tune(*SHAPE, "--trials", 1, "--out", tmp_path, status=1)
+    assert "this tool did not write it" in done.stderr
+    assert mine.read_text() == "mine"
+
+
 def test_the_default_stays_without_a_clear_gain(tmp_path):
     tune(*SHAPE, *mock_runner(tmp_path, programs=[100, 99]), "--trials", 2, "--out", tmp_path)
     study = study_in(tmp_path)

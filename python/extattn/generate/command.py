@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from ..report.files import check_replaceable
 from .project import BuildError, cross_settings, project
 from .request import UsageError, add_form_options, cmake_arguments, form_in
 
@@ -47,6 +48,8 @@ def _copy_together(files: list[Path], out: Path) -> None:
 
 def _generate(options: argparse.Namespace) -> None:
     name = options.name
+    check_replaceable(options.out / f"{name}.h", "an operator that extattn generated")
+    check_replaceable(options.out / f"lib{name}.a", f"{name}_extattn_")
     request = [name, *cmake_arguments(form_in(options))]
     if options.target:
         request += ["TARGETS", *options.target]

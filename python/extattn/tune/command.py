@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..generate.project import BuildError
 from ..generate.request import UsageError, add_form_options, form_in
+from ..report.files import check_replaceable
 from . import meters, store, study, workload
 from .machine import MachineError
 from .search import Budget, say
@@ -85,6 +86,8 @@ def _tune(options: argparse.Namespace) -> None:
         # The last shape must not be refused after hours spent on the others.
         for each in workloads:
             workshop.space(each, options.engine)
+            check_replaceable(options.out / f"{each.file_name}.schedule", '"extattn_schedule"')
+            check_replaceable(options.out / f"{each.file_name}.json", '"extattn_results"')
         options.out.mkdir(parents=True, exist_ok=True)
         storage = store.open_storage(options.storage, options.out)
         for each in workloads:
