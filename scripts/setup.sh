@@ -6,11 +6,15 @@ build=$root/build/release
 # Each system package, and a header that shows that it is there.
 libraries=(
     libeigen3-dev:eigen3/Eigen/Core
-    libopencv-imgcodecs-dev:opencv4/opencv2/imgcodecs.hpp
     libjpeg-dev:jpeglib.h
     libpng-dev:png.h
     libtiff-dev:tiffio.h
     libwebp-dev:webp/demux.h
+    libgif-dev:gif_lib.h
+    libavif-dev:avif/avif.h
+    libheif-dev:libheif/heif.h
+    liblcms2-dev:lcms2.h
+    zlib1g-dev:zlib.h
     libexif-dev:libexif/exif-data.h
     libutf8proc-dev:utf8proc.h
     libcli11-dev:CLI/CLI.hpp

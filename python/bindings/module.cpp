@@ -76,12 +76,6 @@ void run(const Operator& op, nb::handle weights, nb::handle x, nb::handle mask,
          stream);
 }
 
-void check(const Operator& op, const std::vector<std::optional<Extents>>& weights, const Extents& x,
-           const std::optional<Extents>& mask, const std::optional<Extents>& active_slots,
-           bool channels_first) {
-  op.check({x, channels_first, mask, active_slots}, weights);
-}
-
 void define(nb::module_& module) {
   // Cached operators live until the process ends.
   nb::set_leak_warnings(false);
@@ -101,9 +95,7 @@ void define(nb::module_& module) {
            "return_used_slots"_a)
       .def("_run", run, "weights"_a, "x"_a, "mask"_a.none(), "active_slots"_a.none(),
            "channels_first"_a, "y"_a, "attention"_a.none(), "used_slots"_a.none(),
-           "allocate"_a.none(), "stream"_a)
-      .def("_check", check, "weights"_a, "x"_a, "mask"_a.none(), "active_slots"_a.none(),
-           "channels_first"_a);
+           "allocate"_a.none(), "stream"_a);
 }
 
 }  // namespace

@@ -198,28 +198,6 @@ void Operator::run(const CallObjects& objects, nb::handle y, nb::handle attentio
   }
 }
 
-void Operator::check(const CallShapes& shapes,
-                     const std::vector<std::optional<Extents>>& weights) const {
-  // No array is read, so any address says that one is there.
-  static constexpr uint8_t kSomeMask = 0;
-  static constexpr float kSomeWeight = 0;
-  extattn_call call = measure(shapes);
-  WeightPointers pointers{};
-  std::optional<int64_t> samples;
-  for (size_t i = 0; i < weights.size(); ++i) {
-    const std::optional<Extents>& shape = weights[i];
-    if (!shape) continue;
-    if (i == 0 && is_per_sample(*shape)) samples = shapes.x[0];
-    check_weight(i, *shape, samples);
-    pointers.at(i) = &kSomeWeight;
-  }
-  const extattn_weights given = to_c(pointers, samples.has_value());
-  call.weights = &given;
-  call.mask = shapes.mask ? &kSomeMask : nullptr;
-  size_t bytes = 0;
-  throw_unless_ok(extattn_workspace_size(op_.get(), &call, &bytes));
-}
-
 extattn_call Operator::measure(const CallShapes& shapes) const {
   check_x(shapes.x, shapes.channels_first);
   const int64_t batch = shapes.x[0];

@@ -63,9 +63,6 @@ class Operator {
   void run(const CallObjects& objects, nb::handle y, nb::handle attention, nb::handle used_slots,
            nb::handle allocate, uintptr_t stream) const;
 
-  // Throws if a call with these shapes would be refused.
-  void check(const CallShapes& shapes, const std::vector<std::optional<Extents>>& weights) const;
-
  private:
   class Call;
 

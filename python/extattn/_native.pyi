@@ -12,7 +12,6 @@ class DLPack(Protocol):
 
 _Out = TypeVar("_Out", bound=DLPack)
 _Counts: TypeAlias = DLPack | Sequence[int] | int | None
-_Shape: TypeAlias = Sequence[int]
 
 def version() -> str: ...
 def targets() -> list[str]: ...
@@ -93,12 +92,4 @@ class Operator:
         used_slots: object,
         allocate: Callable[[int], object] | None,
         stream: int,
-    ) -> None: ...
-    def _check(
-        self,
-        weights: Sequence[_Shape | None],
-        x: _Shape,
-        mask: _Shape | None,
-        active_slots: _Shape | None,
-        channels_first: bool,
     ) -> None: ...

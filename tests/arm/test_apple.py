@@ -1,4 +1,4 @@
-"""Links the library for macOS with no Mac: zig has Apple's headers, and LLVM has a Mach-O linker."""
+"""Links the library for macOS with no Mac: zig has its headers, and LLVM has a Mach-O linker."""
 
 import json
 import re

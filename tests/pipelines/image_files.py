@@ -1,5 +1,6 @@
 """Image files of many kinds. Each generator yields names and bytes."""
 
+import copy
 import io
 import itertools
 import struct
@@ -34,7 +35,8 @@ def on_white(image):
 
 def encoded(image, kind, **options):
     file = io.BytesIO()
-    image.copy().save(file, kind, **options)
+    # Saving leaves its settings on an image, and on those that follow it.
+    image.copy().save(file, kind, **copy.deepcopy(options))
     return file.getvalue()
 
 
@@ -309,7 +311,7 @@ def damaged_files():
     yield "gap-before-restart", whole[: restart - 9] + whole[restart:]
     yield "closed-at-a-restart", whole[:restart] + b"\xff\xd9"
     whole = encoded(PHOTO, "JPEG", progressive=True)
-    yield "unknown-code", spoilt(whole, len(whole) - 300, b"\xff\0" * 3)
+    yield "unknown-code", spoilt(whole, len(whole) - 300, b"\xff\0\xfe" * 3)
     whole = encoded(PHOTO, "GIF")
     yield "undefined-GIF-code", spoilt(whole, 850, b"\xff" * 3)
     whole = encoded(PHOTO, "PNG")

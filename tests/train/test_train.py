@@ -146,7 +146,7 @@ def test_a_backbone_stays_as_it_was(extattn, colours, tmp_path, small_model, cap
         ("colours --out m --from model.safetensors --slots 8", 2, "keeps the model's"),
         ("colours --out m --from model.safetensors --freeze-memories", 1, "no memories"),
         ("colours --out m --from colours.safetensors", 1, "colours.safetensors: "),
-        ("colours --out m --backbone colours", 1, "config.json"),
+        ("colours --out m --backbone colours", 1, "no model.safetensors"),
         ("colours --out m --slots 10000000000000", 1, "out of memory"),
         ("colours --out m --heads 3 --head-mode split", 1, "do not divide"),
         ("colours --out m --blocks 1 --batch 8 --learning-rate 1e30", 1, "no longer finite"),

@@ -2,7 +2,7 @@
 
 libjpeg makes up what it cannot find: data past a scan's end, a restart marker or a Huffman code.
 So a copy of the file offers one of each. Whole data never reaches them, but damaged data does,
-and then decodes to other pixels.
+and then decodes to other pixels. Only a code of 16 ones cannot be offered: libjpeg forbids it.
 """
 
 import io

@@ -11,6 +11,7 @@ from . import modes
 
 # Of queries that share their keys under a window.
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 16, 256
+_MOST_PADDED_KEYS = 2**14
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, seen: Tensor | None) -> Tensor:
@@ -71,7 +72,11 @@ def _attend_locally(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, window
     blocks = blocks if type(blocks) is int else modes.at_least(blocks, 2)
     starts = steps(blocks).unsqueeze(1) * block
     queries = starts + steps(block)
-    keys = (starts - window).clamp(min=0) + steps(modes.at_most(tokens, block + 2 * window))
+    reach = block + 2 * window
+    # torch.export cannot prove its guards on a second size that depends on N.
+    if not torch.compiler.is_exporting() or modes.is_for_onnx() or reach > _MOST_PADDED_KEYS:
+        reach = modes.at_most(tokens, reach)
+    keys = (starts - window).clamp(min=0) + steps(reach)
     seen = (queries.unsqueeze(2) - keys.unsqueeze(1)).abs() <= window
     live = keys < tokens if mask is None else take(mask, keys) & (keys < tokens)
     seen = (seen & live.unsqueeze(-2)).unsqueeze(-3)

@@ -118,7 +118,8 @@ def test_bad_call(change, error, parts):
     ("grid", "change", "parts"),
     [
         ((1, 5), {"mask": ones(2, 5, dtype="?")}, ["mask"]),
-        ((1, 5), {"active_slots": 2}, ["active_slots"]),
+        ((1, 5), {"active_slots": 99}, ["active_slots"]),
+        ((1, 5), {"return_attention": True}, ["attention"]),
         ((2, 3), {}, ["6 tokens, not 5"]),
         ((1, 5), {"x": ones(2, 6, 5)}, ["not [2, 6, 5]", "transposed view"]),
     ],
