@@ -25,7 +25,7 @@ install(DIRECTORY cmake generators runtime DESTINATION ${data_dir})
 install(EXPORT extattn NAMESPACE extattn:: FILE extattn-targets.cmake DESTINATION "${package_dir}")
 configure_package_config_file(cmake/extattn-config.cmake.in extattn-config.cmake
     INSTALL_DESTINATION "${package_dir}" PATH_VARS data_dir)
-write_basic_package_version_file(extattn-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(extattn-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/extattn-config.cmake" "${PROJECT_BINARY_DIR}/extattn-config-version.cmake"
     DESTINATION "${package_dir}")
 

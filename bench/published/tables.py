@@ -50,6 +50,17 @@ def more_threads(one: Run, more: Run) -> Table:
     return pivot("", "µs", _with_ratios(more) + faster)
 
 
+def beside_threads(run: Run) -> Table:
+    single = {p.name: p.spread.median for p in run.points if p.threads == 1}
+    entries = []
+    for p in run.points:
+        setting, _, size = p.name.partition(": ")
+        if p.threads > 1:
+            gain = f"({times(single[p.name] / p.spread.median)})"
+            entries.append((setting, size, Cell(value_cell(p).text, gain)))
+    return pivot("", "µs", entries)
+
+
 def through_torch(run: Run) -> Table:
     points = peers.select(run)
     direct = {(p.name, p.precision): p.spread.median for p in points if p.variant == OURS}
@@ -114,6 +125,7 @@ TABLES: dict[str, Callable[..., Table]] = {
     "means": means,
     "beside-peers": beside_peers,
     "more-threads": more_threads,
+    "beside-threads": beside_threads,
     "through-torch": through_torch,
     "on-gpu": on_gpu,
     "of-peak": of_peak,

@@ -58,9 +58,10 @@ def test_a_cpp_project_finds_it(prefix, tmp_path):
     assert "middle token: 1.0000" in run(build / "attend")
 
 
-def test_another_minor_version_is_not_taken_for_it(prefix, tmp_path):
+def test_it_stands_in_for_an_earlier_version_but_not_a_later_one(prefix, tmp_path):
+    build_project("c_project", tmp_path / "a", f"-DCMAKE_PREFIX_PATH={prefix}", "-DWANTED=0.2")
     with pytest.raises(AssertionError, match="compatible with requested version"):
-        build_project("c_project", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}", "-DWANTED=0.1")
+        build_project("c_project", tmp_path / "b", f"-DCMAKE_PREFIX_PATH={prefix}", "-DWANTED=0.99")
 
 
 @pytest.mark.parametrize("static", [False, True])

@@ -15,7 +15,7 @@
 
 /* The build and the Python package read the version from here. */
 #define EXTATTN_VERSION_MAJOR 0
-#define EXTATTN_VERSION_MINOR 2
+#define EXTATTN_VERSION_MINOR 3
 #define EXTATTN_VERSION_PATCH 0
 
 #ifdef __cplusplus
