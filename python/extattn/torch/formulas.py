@@ -125,6 +125,11 @@ def add_idle_slots(form: Form, call: Call, y: Tensor, idle: Tensor) -> Tensor:
 def external_attention(form: Form, call: Call, with_idle_slots: bool) -> list[Tensor]:
     x, mask, active_slots = call.x, call.mask, call.active_slots
     weights, for_onnx = Weights(*call.weights), modes.is_for_onnx()
+    has_own_gains = mask is not None or call.return_attention or with_idle_slots
+    if for_onnx and form.scale_by_tokens and not has_own_gains:
+        # ONNX Runtime would make a pass over the attention just to scale it.
+        weights = weights._replace(mv=weights.mv * x.shape[2 if call.channels_first else 1])
+        form = form._replace(scale_by_tokens=False)
     has_gate = active_slots is None and weights.gate_weight is not None
     if has_gate or not for_onnx:  # or NaN in the padding would reach the gate and the gradients
         x = zero_padding(x, mask, call.channels_first)
