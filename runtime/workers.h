@@ -9,7 +9,7 @@
 #include <chrono>
 #include <deque>
 #include <future>
-#include <new>
+#include <memory>
 #include <optional>
 #include <system_error>
 #include <thread>
@@ -18,16 +18,24 @@
 #include "runtime/affinity.h"
 #include "runtime/memory.h"
 
-// Eigen's pool would write through the null pointer that its allocator gives when memory runs out.
+// Eigen's pool crashes if an allocation fails while it is built, so it gets memory that was set
+// aside before.
 namespace Eigen::internal {
-inline void* aligned_or_bad_alloc(std::size_t bytes, std::size_t alignment) {
-  void* const memory = handmade_aligned_malloc(bytes, alignment);
-  return memory != nullptr ? memory : throw std::bad_alloc();
+inline thread_local extattn::runtime::Arena reserved;
+inline void* take_reserved(std::size_t bytes, std::size_t alignment) {
+  std::size_t room = bytes + alignment;
+  void* memory = reserved.take<std::byte>(1, room).data;
+  return std::align(alignment, bytes, memory, room);
 }
+inline void leave_reserved(void* /*memory*/) {}
 }  // namespace Eigen::internal
-#define handmade_aligned_malloc aligned_or_bad_alloc  // NOLINT(readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming): Eigen's names.
+#define handmade_aligned_malloc take_reserved
+#define handmade_aligned_free leave_reserved
+// NOLINTEND(readability-identifier-naming)
 #include <unsupported/Eigen/CXX11/ThreadPool>
 #undef handmade_aligned_malloc
+#undef handmade_aligned_free
 
 namespace extattn::runtime {
 
@@ -76,7 +84,9 @@ class Workers {
   using Task = void (*)(void*, size_t);
 
   // As many as the system allows. It throws if memory runs out.
-  Workers(size_t count, const Affinity& affinity) : offers_(count) {
+  Workers(size_t count, const Affinity& affinity)
+      : offers_(count), reserved_(count * (kBytesForEach + (count * sizeof(unsigned)))) {
+    Eigen::internal::reserved = Arena(reserved_.data());
     std::vector<std::unique_ptr<StartedThreads::EnvThread>> threads;
     try {
       while (threads.size() < count)
@@ -114,6 +124,9 @@ class Workers {
   // further off than this.
   static constexpr std::chrono::microseconds kPatience{200};
   static constexpr std::chrono::microseconds kLeastRun{75};
+
+  // A queue of 1024 tasks, with room to spare. Eigen also lists each count's coprimes.
+  static constexpr size_t kBytesForEach = 1024 * (sizeof(Eigen::StlThreadEnvironment::Task) + 32);
 
   static constexpr int kClosed = 0;
   static constexpr int kOpen = 1;
@@ -158,6 +171,7 @@ class Workers {
   Task task_ = nullptr;
   void* argument_ = nullptr;
   std::deque<Offer> offers_;
+  std::vector<std::byte> reserved_;
   std::optional<Eigen::ThreadPoolTempl<StartedThreads>> pool_;
 };
 

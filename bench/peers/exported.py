@@ -25,8 +25,8 @@ def module_for(case: Case) -> torch.nn.Module:
     if case.is_hybrid:
         return extattn.torch.HybridAttention(channels, slots, **case.form)
     slots //= case.form["heads"] if case.form["head_mode"] == "full" else 1
-    layout = {"channels_first": case.channels_first}
-    return extattn.torch.ExternalAttention(channels, slots, **layout, **case.form)
+    options = case.form | {"channels_first": case.channels_first}
+    return extattn.torch.ExternalAttention(channels, slots, **options)
 
 
 def exported(name: str, module: torch.nn.Module, case: Case, options: argparse.Namespace) -> Runner:

@@ -4,6 +4,7 @@ It fills in what a damaged JPEG, PNG or TIFF has lost, and misreads a few legal 
 """
 
 import io
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -41,17 +42,18 @@ def _reopened(image: ImageFile.ImageFile, file: IO[bytes] | str) -> ImageFile.Im
 
 
 def _still_shows_its_file(image: ImageFile.ImageFile) -> bool:
-    with suppress(*_DAMAGE), _reopened(image, image.filename) as again:
+    with suppress(*_DAMAGE), _reopened(image, os.fsdecode(image.filename)) as again:
         return again.tobytes() == image.tobytes()
     return False
 
 
 def _read_again(image: ImageFile.ImageFile) -> Image.Image:
     """Once an image is loaded, its pixels or its file may have been changed or removed."""
-    if image.format not in _READERS or not Path(image.filename).is_file():
+    path = Path(os.fsdecode(image.filename))
+    if image.format not in _READERS or not path.is_file():
         return image
     try:
-        again = _reopened(image, io.BytesIO(Path(image.filename).read_bytes()))
+        again = _reopened(image, io.BytesIO(path.read_bytes()))
         result = _read(again)
     except _DAMAGE:
         if _still_shows_its_file(image):

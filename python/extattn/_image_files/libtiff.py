@@ -8,7 +8,7 @@ from ctypes import CFUNCTYPE, c_char_p, c_int, c_ssize_t, c_uint32, c_uint64, c_
 from typing import IO, Any
 
 import numpy as np
-from PIL import Image
+from PIL import _imaging
 
 # The warnings that mean lost pixels. pipelines/image/tiff.cpp has the same.
 _LOSS = re.compile("[Pp]remature|bad Huffman|instead of RST|Line length|Discarding|strip/tile size")
@@ -44,7 +44,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 @functools.cache
 def _library() -> ctypes.CDLL:
     """Symbols are also sought in what a library links, so this finds Pillow's own libtiff."""
-    library = ctypes.CDLL(Image.core.__file__)
+    library = ctypes.CDLL(_imaging.__file__)
     if not hasattr(library, "TIFFClientOpenExt"):
         raise ImportError("reading this TIFF needs a Pillow that links libtiff 4.5 or later")
     for name, (result, *arguments) in _SIGNATURES.items():

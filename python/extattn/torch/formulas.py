@@ -92,7 +92,7 @@ def _gate(x: Tensor, weights: Weights, mask: Tensor | None, channels_first: bool
         mean = x.sum(tokens) / modes.at_least(x.shape[tokens], 1)
     else:
         mean = x.sum(tokens) / mask.to(x.dtype).sum(1, keepdim=True).clamp(min=1)
-    logit = (mean * weights.gate_weight.to(x.dtype)).sum(1)
+    logit: Tensor = (mean * weights.gate_weight.to(x.dtype)).sum(1)
     return (logit if weights.gate_bias is None else logit + weights.gate_bias).sigmoid()
 
 

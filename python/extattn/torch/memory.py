@@ -79,7 +79,7 @@ class Memory(nn.Module):
         """The Mv that the attention reads, of which `mv` is the learnt form."""
         return self.mv if self.reparametrised is None else centre(self.mv)
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
         # Pruning and parametrisations keep mv under longer names.
         names = (prefix + "mv", prefix + "parametrizations.mv.")
         if any(key.startswith(names) for key in state):

@@ -29,8 +29,8 @@ def is_transformed() -> bool:
 
 def at_least(size: Any, least: int) -> Any:
     """max for a size, which an exporter must not fix at the example's."""
-    return size.clamp(min=least) if isinstance(size, Tensor) else torch.sym_max(size, least)  # type: ignore[no-untyped-call]
+    return size.clamp(min=least) if isinstance(size, Tensor) else torch.sym_max(size, least)
 
 
 def at_most(size: Any, most: int) -> Any:
-    return size.clamp(max=most) if isinstance(size, Tensor) else torch.sym_min(size, most)  # type: ignore[no-untyped-call]
+    return size.clamp(max=most) if isinstance(size, Tensor) else torch.sym_min(size, most)

@@ -39,7 +39,7 @@ def _times(values: Tensor, *factors: Tensor | int | None) -> Tensor:
 
 
 def _unit_length(scores: Tensor, axis: int) -> Tensor:
-    length = torch.linalg.vector_norm(scores.detach(), dim=axis, keepdim=True)
+    length: Tensor = torch.linalg.vector_norm(scores.detach(), dim=axis, keepdim=True)
     if modes.is_for_onnx():
         return scores / length.clamp(min=_SHORTEST)
     # The slope there is 1e12, which would swamp every other token's gradient.

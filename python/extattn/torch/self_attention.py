@@ -17,7 +17,7 @@ _MOST_PADDED_KEYS = 2**14
 def _attend(q: Tensor, k: Tensor, v: Tensor, seen: Tensor | None) -> Tensor:
     """Unlike PyTorch's fused attention, this has every derivative."""
     wide = torch.promote_types(q.dtype, torch.float32)
-    scores = (q.to(wide) * int(q.shape[-1]) ** -0.5) @ k.to(wide).transpose(-1, -2)
+    scores: Tensor = (q.to(wide) * int(q.shape[-1]) ** -0.5) @ k.to(wide).transpose(-1, -2)
     if seen is not None:
         # Finite, so that a query that sees no key gives no NaN.
         scores = scores + (~seen).to(wide) * (torch.finfo(wide).min / 4)
@@ -52,7 +52,7 @@ def _attend_globally(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Te
         seen = seen | ~seen.any(3, keepdim=True)
     mixed = functional.scaled_dot_product_attention(q, k, v, seen)
     if mixed.requires_grad and not torch.compiler.is_compiling():
-        mixed = _SecondDerivative.apply(mixed, q, k, v, seen)  # type: ignore[no-untyped-call]
+        mixed = _SecondDerivative.apply(mixed, q, k, v, seen)
     return mixed.transpose(1, 2)
 
 

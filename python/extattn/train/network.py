@@ -25,7 +25,7 @@ def _as_pixels(image: Tensor, patches: Patches) -> Tensor:
         image, (0, columns * patches.width - width, 0, rows * patches.height - height)
     )
     size = patches.height, patches.width
-    return functional.unfold(image, size, stride=size).unflatten(2, (rows, columns))
+    return torch.unflatten(functional.unfold(image, size, stride=size), 2, (rows, columns))
 
 
 class StemLayer(nn.Conv2d):
@@ -187,7 +187,8 @@ class Classifier(nn.Module):
         for learnt in (self.registers, self.class_token):
             if learnt is not None:
                 tokens = torch.cat(
-                    [torch.atleast_2d(learnt).expand(len(tokens), -1, -1), tokens], dim=1
+                    [learnt.reshape(-1, learnt.shape[-1]).expand(len(tokens), -1, -1), tokens],
+                    dim=1,
                 )
         return tokens + self.position
 
