@@ -5,6 +5,7 @@ import statistics
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -25,7 +26,7 @@ def module_for(case: Case) -> torch.nn.Module:
     if case.is_hybrid:
         return extattn.torch.HybridAttention(channels, slots, **case.form)
     slots //= case.form["heads"] if case.form["head_mode"] == "full" else 1
-    options = case.form | {"channels_first": case.channels_first}
+    options: dict[str, Any] = case.form | {"channels_first": case.channels_first}
     return extattn.torch.ExternalAttention(channels, slots, **options)
 
 
