@@ -40,7 +40,9 @@ function(extattn_add_operator operator)
     target_link_libraries(${operator} INTERFACE "$<$<LINK_LANGUAGE:C>:${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES}>")
 
     extattn_add_runtime_sources(c_api.cpp checks.cpp error.cpp form.cpp threads.cpp)
-    set(outside_loops checks.cpp error.cpp form.cpp hardware.cpp threads.cpp operators/live_tokens.cpp)
+    set(outside_loops checks.cpp error.cpp form.cpp hardware.cpp threads.cpp c_api.cpp
+        operators/cpu_engine.cpp operators/hybrid_attention.cpp operators/linear.cpp operators/live_tokens.cpp
+        operators/outlier_guard.cpp operators/self_attention.cpp)
     list(TRANSFORM outside_loops PREPEND "${root}/runtime/")
     set_source_files_properties(${outside_loops} PROPERTIES COMPILE_OPTIONS -Os)
     target_link_libraries(${operator} PRIVATE ${CMAKE_DL_LIBS})

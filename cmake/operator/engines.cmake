@@ -137,8 +137,10 @@ function(extattn_add_library_engine)
             set(EXTATTN_${target}_BF16 "")
         elseif (is_all_int8)
             set(omitted_from_${EXTATTN_${target}_BF16} linear linear_on_columns narrow_weights
-                narrow_attention narrow_attention_in_lanes)
+                narrow_attention narrow_attention_in_lanes lost_sums weight_sizes token_pairs largest_results
+                largest_results_in_lanes dot_products_in_rows)
         endif ()
+        set(omitted_from_${EXTATTN_${target}_INT8} largest_results largest_results_in_lanes)
         extattn_use_schedule_of(${target})
         extattn_declare_cpu_tiles(tiles ${target})
         foreach (set IN ITEMS ${target} ${EXTATTN_${target}_BF16} ${EXTATTN_${target}_INT8})
