@@ -42,7 +42,7 @@ function(extattn_add_operator operator)
     extattn_add_runtime_sources(c_api.cpp checks.cpp error.cpp form.cpp threads.cpp)
     set(outside_loops checks.cpp error.cpp form.cpp hardware.cpp threads.cpp c_api.cpp
         operators/cpu_engine.cpp operators/hybrid_attention.cpp operators/linear.cpp operators/live_tokens.cpp
-        operators/outlier_guard.cpp operators/self_attention.cpp)
+        operators/normaliser.cpp operators/outlier_guard.cpp operators/score_store.cpp operators/self_attention.cpp)
     list(TRANSFORM outside_loops PREPEND "${root}/runtime/")
     set_source_files_properties(${outside_loops} PROPERTIES COMPILE_OPTIONS -Os)
     target_link_libraries(${operator} PRIVATE ${CMAKE_DL_LIBS})

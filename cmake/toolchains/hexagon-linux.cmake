@@ -3,9 +3,10 @@ set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR hexagon)
 file(GLOB wheels "${CMAKE_CURRENT_LIST_DIR}/../../.venv/lib/python3*/site-packages/ziglang")
 find_program(ZIG zig HINTS ${wheels} REQUIRED)
-# Debian 12's qemu gives a load stale bytes where a wider store in its packet overlaps it (mem_noshuf).
-set(CMAKE_C_COMPILER "${ZIG}" cc -target hexagon-linux-musl -mcpu=hexagonv66-mem_noshuf)
-set(CMAKE_CXX_COMPILER "${ZIG}" c++ -target hexagon-linux-musl -mcpu=hexagonv66-mem_noshuf)
+set(CMAKE_C_COMPILER "${ZIG}" cc -target hexagon-linux-musl -mcpu=hexagonv66)
+set(CMAKE_CXX_COMPILER "${ZIG}" c++ -target hexagon-linux-musl -mcpu=hexagonv66)
+# Debian 12's qemu gives a load stale bytes where a wider store in its packet overlaps it.
+add_compile_options("SHELL:-mllvm -slot1-store-slot0-load=false")
 set(extattn_linker "${ZIG}" ld.lld)
 find_program(CMAKE_OBJCOPY NAMES llvm-objcopy llvm-objcopy-19 REQUIRED)
 # zig has its own libraries, and the host's are of no use.

@@ -12,8 +12,9 @@ class Kept final : public Source, public Sink {
  public:
   explicit Kept(const Matrix& matrix) : matrix_(matrix) {}
 
-  Operands project(const Layer& layer, Operands operands, Range tokens, Range channels,
-                   const Matrix& y, const WorkerScratch& scratch) const override {
+  [[nodiscard]] Operands project(const Layer& layer, Operands operands, Range tokens,
+                                 Range channels, const Matrix& y,
+                                 const WorkerScratch& scratch) const override {
     return scratch.multiply(layer, operands, matrix_.from(tokens.begin, channels.begin),
                             tokens.size(), y);
   }

@@ -34,6 +34,7 @@ struct WorkerScratch {
         values(arena, widths.head_channels, widths.keys) {}
 
   // Returns the operands that it used: outliers in x make them wide.
+  // NOLINTNEXTLINE(modernize-use-nodiscard): few callers need to know.
   Operands multiply(const Layer& layer, Operands operands, const Matrix& x, size_t rows,
                     const Matrix& y) const {
     if (operands == Operands::bytes && narrow(x, rows, layer.inputs(), bytes)) {
@@ -75,6 +76,7 @@ struct Job {
 class Source {
  public:
   // Applies a layer to them, and returns the operands that it used.
+  // NOLINTNEXTLINE(modernize-use-nodiscard): few callers need to know.
   virtual Operands project(const Layer& layer, Operands operands, Range tokens, Range channels,
                            const Matrix& y, const WorkerScratch& scratch) const = 0;
 

@@ -25,6 +25,7 @@ def run(*command):
 def compile_for_macos(entry, folder):
     """As the build for ARM Linux compiles it, but with the headers of Apple's kernels."""
     options = re.findall(r"(?<= )(?:-isystem ?|-[DIf]|-std=)\S+", entry["command"])
+    options.remove("-fno-gnu-unique")  # only GCC has it
     made = folder / (Path(entry["file"]).relative_to(ROOT).as_posix().replace("/", "_") + ".o")
     run(
         *(ZIG / "zig", "c++", "-target", "aarch64-macos", "-O0", "-g0", "-fno-sanitize=all"),
