@@ -53,6 +53,7 @@ inline void widen_to_places(void* openmp, cpu_set_t& cpus) {
 // Leaves the CPUs as they are unless they are one of OpenMP's places.
 inline void widen_to_openmp_places(cpu_set_t& cpus) {
   constexpr std::array kBinding{"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY"};
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the library never changes the environment.
   if (std::ranges::none_of(kBinding, [](const char* name) { return std::getenv(name) != nullptr; }))
     return;
   if (void* const openmp = open_loaded_openmp()) {

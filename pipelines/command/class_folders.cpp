@@ -26,27 +26,27 @@ std::string_view label_of(const fs::path& folder, const ClassNames& names, std::
 
 }  // namespace
 
-LabelledImages list_classes(const fs::path& folder, const std::vector<std::string>& labels) {
+LabelledImages list_classes(const fs::path& root, const std::vector<std::string>& labels) {
   std::deque<std::string> names;
   try {
-    names = image::visible_names(folder);
+    names = image::visible_names(root);
   } catch (const fs::filesystem_error& error) {
-    throw Error(folder.string() + ": " + cause_of(error.code()));
+    throw Error(root.string() + ": " + cause_of(error.code()));
   }
   const ClassNames class_names(labels);
   LabelledImages images;
   for (const std::string& name : names) {
-    const fs::path path = folder / name;
+    const fs::path path = root / name;
     const std::size_t sheets = images.listing.skipped_sheets();
     if (std::error_code unreadable; !fs::is_directory(path, unreadable)) {
       images.listing.add_misplaced(path, "the image is in no class's folder");
-    } else if (images.listing.add_below(path, folder)) {
+    } else if (images.listing.add_below(path, root)) {
       images.ends[images.listing.size()] = label_of(path, class_names, labels.front());
     } else if (images.listing.skipped_sheets() == sheets) {
       complain(path.string() + ": left out, since it holds no images");
     }
   }
-  if (images.ends.empty()) throw Error(folder.string() + ": expected a folder for each class");
+  if (images.ends.empty()) throw Error(root.string() + ": expected a folder for each class");
   return images;
 }
 

@@ -84,8 +84,10 @@ Header read_header(InputFile& file) {
   }
   const bool has_palette = header.bits == 1 || header.bits == 4 || header.bits == 8;
   const bool has_masks = header.bits == 16 || header.bits == 24 || header.bits == 32;
-  if (!(has_palette && header.compression < kBitFields) &&
-      !(has_masks && (header.compression == kNone || header.compression == kBitFields))) {
+  const bool is_supported =
+      (has_palette && header.compression < kBitFields) ||
+      (has_masks && (header.compression == kNone || header.compression == kBitFields));
+  if (!is_supported) {
     throw Error("a BMP of " + std::to_string(header.bits) + " bits a pixel with compression " +
                 std::to_string(header.compression) + " is not supported");
   }

@@ -75,6 +75,12 @@ bool is_a_name(std::string_view name) {
   return std::ranges::all_of(name, [](unsigned char letter) { return std::isalpha(letter) != 0; });
 }
 
+// Empty for any other kind of chunk.
+std::string start_of_text(const Chunk& chunk, InputFile& file) {
+  if (chunk.name != "tEXt" && chunk.name != "zTXt" && chunk.name != "iTXt") return {};
+  return file.read_text(chunk.offset, std::min<size_t>(chunk.size, 32));
+}
+
 }  // namespace
 
 PngChunks read_png_chunks(InputFile& file) {
@@ -97,12 +103,10 @@ PngChunks read_png_chunks(InputFile& file) {
     has_pixels = has_pixels || chunk.name == "IDAT";
     if (chunk.name == "eXIf") exif = chunk;
     if (chunk.name == "tRNS") transparency = chunk;
-    if (chunk.name == "tEXt" || chunk.name == "zTXt" || chunk.name == "iTXt") {
-      const std::string start = file.read_text(chunk.offset, std::min<size_t>(chunk.size, 32));
-      if (start.starts_with("exif\0"sv) && chunk.name == "tEXt") exif = chunk;
-      if (start.starts_with("Raw profile type exif\0"sv)) raw_exif = chunk;
-      if (start.starts_with("XML:com.adobe.xmp\0"sv)) xmp = chunk;
-    }
+    const std::string start = start_of_text(chunk, file);
+    if (start.starts_with("exif\0"sv) && chunk.name == "tEXt") exif = chunk;
+    if (start.starts_with("Raw profile type exif\0"sv)) raw_exif = chunk;
+    if (start.starts_with("XML:com.adobe.xmp\0"sv)) xmp = chunk;
     offset = chunk.offset + chunk.size + checksum_bytes;
   }
   return {{exif.size > 0 ? content_of(exif, file) : from_raw_profile(content_of(raw_exif, file)),

@@ -51,7 +51,7 @@ Layout layout_of(const TiffFile& tiff, uint16_t photometric) {
   const unsigned bits = tiff.field<uint16_t>(TIFFTAG_BITSPERSAMPLE);
   const auto kind = tiff.field<uint16_t>(TIFFTAG_SAMPLEFORMAT);
   if (kind == SAMPLEFORMAT_IEEEFP) refuse("floating-point samples are");
-  if (bits == 0 || bits > (photometric == PHOTOMETRIC_PALETTE ? 8 : 16)) {
+  if (bits == 0 || bits > (photometric == PHOTOMETRIC_PALETTE ? 8U : 16U)) {
     refuse("samples of " + std::to_string(bits) + " bits are");
   }
   unsigned colours = 1;
@@ -66,36 +66,41 @@ Layout layout_of(const TiffFile& tiff, uint16_t photometric) {
   return {photometric, bits, kind == SAMPLEFORMAT_INT, colours, format};
 }
 
+void read_sample(const TiffFile::Run& run, unsigned sample, const Layout& layout,
+                 const Bitmap& pixels) {
+  const unsigned bits = layout.bits;
+  const auto copy = [&, from = run](auto level_at) {
+    uint8_t* const to = pixels.at(from.x, from.y) + (sample < layout.colours ? sample : 3);
+    const size_t first = sample - from.first_sample;
+    for (size_t x = 0; x < from.pixels; ++x) {
+      to[4 * x] = level_at(from.bytes, first + (x * from.samples));
+    }
+  };
+  if (bits == 8) {
+    copy([](const uint8_t* bytes, size_t at) { return bytes[at]; });
+  } else if (bits == 16) {
+    // libtiff has put these in the machine's order. A negative one is black.
+    const uint8_t limit = layout.is_signed ? 127 : 255;
+    copy([=](const uint8_t* bytes, size_t at) {
+      return bytes[(2 * at) + 1] > limit ? 0 : bytes[(2 * at) + 1];
+    });
+  } else {
+    const bool is_index = layout.photometric == PHOTOMETRIC_PALETTE && sample == 0;
+    copy([=](const uint8_t* bytes, size_t at) {
+      const unsigned value = packed_sample(bytes, at, bits);
+      if (is_index) return value;
+      return bits > 8 ? value >> (bits - 8) : value * 255 / ((1U << bits) - 1);
+    });
+  }
+}
+
 // Each pixel's samples as bytes, with any alpha in the last. An index is not scaled.
 void read_samples(const TiffFile& tiff, const Layout& layout, const Bitmap& pixels) {
   const unsigned wanted = layout.colours + (layout.has_alpha() ? 1 : 0);
-  const unsigned bits = layout.bits;
   tiff.for_each_run(wanted, [&](const TiffFile::Run& run) {
     const unsigned end = std::min(wanted, run.first_sample + run.samples);
-    for (unsigned sample = run.first_sample; sample < end; ++sample) {
-      const auto copy = [&, from = run](auto level_at) {
-        uint8_t* const to = pixels.at(from.x, from.y) + (sample < layout.colours ? sample : 3);
-        const size_t first = sample - from.first_sample;
-        for (size_t x = 0; x < from.pixels; ++x) {
-          to[4 * x] = level_at(from.bytes, first + (x * from.samples));
-        }
-      };
-      if (bits == 8) {
-        copy([](const uint8_t* bytes, size_t at) { return bytes[at]; });
-      } else if (bits == 16) {
-        // libtiff has put these in the machine's order. A negative one is black.
-        copy([limit = layout.is_signed ? 127 : 255](const uint8_t* bytes, size_t at) {
-          return bytes[(2 * at) + 1] > limit ? 0 : bytes[(2 * at) + 1];
-        });
-      } else {
-        const bool is_index = layout.photometric == PHOTOMETRIC_PALETTE && sample == 0;
-        copy([=](const uint8_t* bytes, size_t at) {
-          const unsigned value = packed_sample(bytes, at, bits);
-          if (is_index) return value;
-          return bits > 8 ? value >> (bits - 8) : value * 255 / ((1U << bits) - 1);
-        });
-      }
-    }
+    for (unsigned sample = run.first_sample; sample < end; ++sample)
+      read_sample(run, sample, layout, pixels);
   });
 }
 

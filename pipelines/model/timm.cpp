@@ -220,7 +220,8 @@ class Folder {
         (is_wrapped_ || argument("dynamic_img_size") || !data_.flag_or("fixed_input_size", false));
     const Size input = built && !is_dynamic ? read_size(*built) : recommended;
     if (arguments_.dynamic_img_size) {
-      const Size size = built ? read_size(*built) : is_dynamic ? kDefaultSize : recommended;
+      const Size unstated = is_dynamic ? kDefaultSize : recommended;
+      const Size size = built ? read_size(*built) : unstated;
       vit.learnt_grid = is_wrapped_ && !built ? Size{} : Patches{vit.patches.size}.grid(size);
       if (built && vit.learnt_grid->width * vit.learnt_grid->height == 0)
         built->refuse("at least patch_size");

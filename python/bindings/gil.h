@@ -22,7 +22,7 @@ auto parked_if_ended(const auto& call) {
       while (!returned && std::uncaught_exceptions() == exceptions) pause();
     }
   } guard;
-  auto result = call();
+  auto result = call();  // NOLINT(misc-const-correctness): some results are moved.
   guard.returned = true;
   return result;
 }

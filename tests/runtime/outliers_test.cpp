@@ -28,6 +28,13 @@ double deviation(const Matrix& matrix) {
   return std::sqrt((squares / count) - std::pow(sum / count, 2));
 }
 
+float as_outlier(float value, Outlier kind, float size, size_t token) {
+  if (kind == Outlier::wide_channels) return value * size;
+  if (kind == Outlier::shifted_channels) return value + size;
+  if (kind == Outlier::heavy_columns) return value / size;
+  return token % 41 == 5 ? value + (3 * size) : value;
+}
+
 class Outliers : public AttentionTest {
  protected:
   // Each head has two odd channels. A trained layer may or may not have learnt to discount them.
@@ -38,12 +45,7 @@ class Outliers : public AttentionTest {
     const bool is_discounted = kind == Outlier::heavy_columns || coin();
     for (const size_t odd : {3, 17}) {
       for (size_t at = odd; at < test.x.size(); at += inputs) {
-        const size_t token = at / channels;
-        float& value = test.x[at];
-        if (kind == Outlier::wide_channels) value *= size;
-        if (kind == Outlier::shifted_channels) value += size;
-        if (kind == Outlier::massive_tokens && token % 41 == 5) value += 3 * size;
-        if (kind == Outlier::heavy_columns) value /= size;
+        test.x[at] = as_outlier(test.x[at], kind, size, at / channels);
       }
       const float factor = kind == Outlier::heavy_columns ? size : 1 / size;
       for (size_t i = odd; is_discounted && i < test.memory.mk.size(); i += inputs)
