@@ -14,9 +14,9 @@ if (NOT extattn_arch STREQUAL "hexagon")
 endif ()
 
 function(extattn_add_pool target runtime_dir)
-    target_sources(${target} PRIVATE "${runtime_dir}/shared_pool.cpp")
+    target_sources(${target} PRIVATE "${runtime_dir}/threads/shared_pool.cpp")
     # Under another name, this Eigen cannot be mixed up with an application's.
-    set_source_files_properties("${runtime_dir}/shared_pool.cpp" PROPERTIES
+    set_source_files_properties("${runtime_dir}/threads/shared_pool.cpp" PROPERTIES
         COMPILE_OPTIONS "-fexceptions;-isystem${EXTATTN_EIGEN_DIR}"
         COMPILE_DEFINITIONS "Eigen=extattn_eigen;EIGEN_MPL2_ONLY;EIGEN_NO_DEBUG")
     target_link_libraries(${target} PRIVATE Threads::Threads)

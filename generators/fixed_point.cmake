@@ -1,4 +1,4 @@
-# Compiles the fixed-point kernels in kernel_list.cmake.
+# Compiles the fixed-point kernels that the planner chose.
 include("${CMAKE_CURRENT_LIST_DIR}/hvx_symbols.cmake")
 
 # Makes a static library of them. Every such library has the same symbols and headers.
@@ -14,7 +14,7 @@ function(extattn_add_fixed_point_kernels library folder)
     file(MAKE_DIRECTORY "${folder}")
     add_library(${library} STATIC)
     set_target_properties(${library} PROPERTIES LINKER_LANGUAGE CXX)
-    set(includes "// Made from generators/kernel_list.cmake.\n#pragma once\n\n")
+    set(includes "// Made from generators/plan/kernels.h.\n#pragma once\n\n")
     foreach (kernel IN LISTS EXTATTN_FIXED_POINT_KERNELS)
         set(name extattn_fixed_${kernel})
         add_custom_command(

@@ -1,16 +1,14 @@
-# Compiles the GPU's kernels in kernel_list.cmake, for CUDA and, in tests, for OpenCL.
-# A generated operator sets `extattn_operator` and `omitted_kernels`, as it does for cpu.cmake.
+# Compiles the GPU's kernels that the planner chose, for CUDA and, in tests, for OpenCL.
+# A generated operator sets `extattn_operator`, which is then the one library and starts every name.
 include("${CMAKE_CURRENT_LIST_DIR}/generate.cmake")
 
 set(kernel_prefix extattn)
 if (extattn_operator)
     set(kernel_prefix ${extattn_operator}_extattn)
-else ()
-    set(omitted_kernels "")
 endif ()
 
 # Adds one kernel to an API's objects, and its name to the list called `names`. Its three calls
-# into Halide's runtime are renamed to those of runtime/gpu/launch.cpp.
+# into Halide's runtime are renamed to those of runtime/cuda/launch.cpp.
 function(extattn_compile_gpu_kernel names api kernel suffix)
     if (kernel IN_LIST omitted_kernels)
         set(${names} ${${names}} nullptr PARENT_SCOPE)

@@ -1,7 +1,7 @@
 include_guard(GLOBAL)
 
 # Even with no runtime, Halide adds weak functions that lock a vector unit, and that would print. This
-# gives the command that points a kernel's object at runtime/fixed/hvx_lock.cpp instead.
+# gives the command that points a kernel's object at runtime/hexagon/hvx_lock.cpp instead.
 function(extattn_rename_hvx_symbols command prefix)
     find_program(LLVM_OBJCOPY NAMES llvm-objcopy llvm-objcopy-19 hexagon-llvm-objcopy
         HINTS "$ENV{HEXAGON_TOOLS_ROOT}/Tools/bin" NO_CMAKE_FIND_ROOT_PATH REQUIRED)

@@ -4,11 +4,10 @@ if (TARGET extattn_generator)
     return()
 endif ()
 
-set(extattn_cpu_schedules_SOURCES schedules/arm.cpp schedules/cpu.cpp schedules/x86.cpp)
 set(extattn_generator_SOURCES
-    kernels/attention.cpp kernels/layers.cpp kernels/normalisation.cpp kernels/outliers.cpp
-    kernels/pixels.cpp kernels/products.cpp)
-set(extattn_fused_generator_SOURCES kernels/fused.cpp schedules/fused.cpp)
+    kernels/cpu/external_attention.cpp kernels/cpu/layers.cpp kernels/cpu/operands.cpp kernels/cpu/pixels.cpp
+    kernels/cpu/products.cpp kernels/cpu/self_attention.cpp kernels/cpu/whole_operator.cpp
+    schedules/arm.cpp schedules/blocks.cpp schedules/cpu.cpp schedules/x86.cpp)
 set(extattn_gpu_generator_SOURCES kernels/gpu/attention.cpp kernels/gpu/layers.cpp schedules/cuda.cpp)
 set(extattn_fixed_point_generator_SOURCES
     kernels/fixed/attention.cpp kernels/fixed/conversions.cpp schedules/hexagon.cpp)
@@ -19,24 +18,17 @@ if (CMAKE_CROSSCOMPILING AND NOT generators_dir)
     set(generators_dir "${CMAKE_CURRENT_BINARY_DIR}/host")
 endif ()
 
-set(programs extattn_generator extattn_fused_generator extattn_gpu_generator extattn_fixed_point_generator)
+set(programs extattn_generator extattn_gpu_generator extattn_fixed_point_generator)
 if (NOT generators_dir)
-    add_library(extattn_cpu_schedules OBJECT EXCLUDE_FROM_ALL)
     foreach (program IN LISTS programs)
-        add_executable(${program} EXCLUDE_FROM_ALL)
-        target_link_libraries(${program} PRIVATE Halide::Generator)
-    endforeach ()
-    foreach (part IN LISTS programs ITEMS extattn_cpu_schedules)
-        list(TRANSFORM ${part}_SOURCES PREPEND "${CMAKE_CURRENT_LIST_DIR}/")
-        target_sources(${part} PRIVATE ${${part}_SOURCES})
-        target_compile_features(${part} PRIVATE cxx_std_20)
-        target_include_directories(${part} PRIVATE "${CMAKE_CURRENT_LIST_DIR}/..")
-        target_link_libraries(${part} PRIVATE Halide::Halide $<TARGET_NAME_IF_EXISTS:extattn_options>)
+        list(TRANSFORM ${program}_SOURCES PREPEND "${CMAKE_CURRENT_LIST_DIR}/")
+        add_executable(${program} EXCLUDE_FROM_ALL ${${program}_SOURCES})
+        target_compile_features(${program} PRIVATE cxx_std_20)
+        target_include_directories(${program} PRIVATE "${CMAKE_CURRENT_LIST_DIR}/..")
+        target_link_libraries(${program} PRIVATE Halide::Generator $<TARGET_NAME_IF_EXISTS:extattn_options>)
         # Its work is done inside libHalide, so optimising it would only slow the build.
-        target_compile_options(${part} PRIVATE -O0)
+        target_compile_options(${program} PRIVATE -O0)
     endforeach ()
-    target_link_libraries(extattn_generator PRIVATE extattn_cpu_schedules)
-    target_link_libraries(extattn_fused_generator PRIVATE extattn_cpu_schedules)
     return()
 endif ()
 

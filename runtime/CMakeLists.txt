@@ -6,14 +6,20 @@ function(extattn_add_runtime_library name)
     set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
 endfunction()
 
-extattn_add_runtime_library(extattn_runtime STATIC c_api.cpp checks.cpp error.cpp form.cpp threads.cpp)
+extattn_add_runtime_library(extattn_runtime STATIC
+    api/c_api.cpp api/checks.cpp common/error.cpp common/form.cpp threads/threads.cpp)
 target_compile_definitions(extattn_runtime PRIVATE EXTATTN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(extattn_runtime PRIVATE ${CMAKE_DL_LIBS})
 if (extattn_has_pool)
     extattn_add_pool(extattn_runtime "${CMAKE_CURRENT_SOURCE_DIR}")
 else ()
-    target_sources(extattn_runtime PRIVATE no_pool.cpp)
+    target_sources(extattn_runtime PRIVATE threads/no_pool.cpp)
 endif ()
+
+# The build does not use this target. It gives clang-tidy and editors the commands for these files.
+extattn_add_runtime_library(extattn_other_sources OBJECT EXCLUDE_FROM_ALL
+    ../generators/planner/main.cpp api/cuda_only.cpp cpu/autoscheduled.cpp threads/no_pool.cpp)
+target_compile_options(extattn_other_sources PRIVATE -fexceptions)
 
 # For this project's own code, which also uses the operators behind the C API.
 add_library(extattn_internals INTERFACE)
@@ -21,8 +27,8 @@ target_link_libraries(extattn_internals INTERFACE extattn_runtime extattn_kernel
 
 if (EXTATTN_FIXED_POINT)
     target_sources(extattn_runtime PRIVATE
-        fixed/engine.cpp fixed/external_attention.cpp fixed/hvx_lock.cpp fixed/layer.cpp
-        fixed/matrix.cpp fixed/sample_arrays.cpp fixed/self_attention.cpp)
+        hexagon/engine.cpp hexagon/external_attention.cpp hexagon/hvx_lock.cpp hexagon/layer.cpp
+        hexagon/matrix.cpp hexagon/sample_arrays.cpp hexagon/self_attention.cpp)
     if (extattn_arch STREQUAL "hexagon")
         # Keeps _Float16, which v66 lacks, out of HalideRuntime.h.
         target_compile_definitions(extattn_kernels INTERFACE HALIDE_RUNTIME_ASAN_DETECTED)
@@ -31,19 +37,17 @@ if (EXTATTN_FIXED_POINT)
 endif ()
 
 target_sources(extattn_runtime PRIVATE
-    dispatch.cpp hardware.cpp
-    operators/convolution.cpp operators/cpu_engine.cpp operators/external_attention.cpp
-    operators/hybrid_attention.cpp operators/linear.cpp operators/live_tokens.cpp
-    operators/normaliser.cpp operators/outlier_guard.cpp operators/resize.cpp
-    operators/score_store.cpp operators/self_attention.cpp
-    gpu/engine.cpp gpu/external_attention.cpp gpu/hybrid_attention.cpp
-    gpu/self_attention.cpp gpu/tiles.cpp)
+    api/hardware.cpp
+    cpu/convolution.cpp cpu/engine.cpp cpu/external_attention.cpp cpu/guarded_linear.cpp
+    cpu/hybrid_attention.cpp cpu/linear.cpp cpu/live_tokens.cpp cpu/normaliser.cpp cpu/resize.cpp
+    cpu/self_attention.cpp cpu/short_samples.cpp
+    cuda/engine.cpp cuda/external_attention.cpp cuda/hybrid_attention.cpp cuda/self_attention.cpp cuda/tiles.cpp)
 add_dependencies(extattn_runtime extattn_gpu_headers)
 
 # A GPU's library holds its kernels, what they call, and its device.
-extattn_add_runtime_library(extattn_gpu_launch OBJECT gpu/launch.cpp)
+extattn_add_runtime_library(extattn_gpu_launch OBJECT cuda/launch.cpp)
 if (EXTATTN_CUDA)
-    extattn_add_runtime_library(extattn_cuda_device OBJECT gpu/cuda_device.cpp gpu/cuda_driver.cpp)
+    extattn_add_runtime_library(extattn_cuda_device OBJECT cuda/cuda_device.cpp cuda/cuda_driver.cpp)
     add_dependencies(extattn_cuda_device extattn_cuda_objects)
     target_sources(extattn_cuda PRIVATE
         $<TARGET_OBJECTS:extattn_gpu_launch> $<TARGET_OBJECTS:extattn_cuda_device>)

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "generators/algorithm/external_attention.h"
 #include "generators/algorithm/layers.h"
-#include "generators/algorithm/normalisation.h"
 #include "generators/algorithm/pieces.h"
 
 namespace extattn::algorithm {
@@ -100,64 +100,18 @@ struct Projection {
       : biased(biased), y(define("y", biased.sums.args(), finish(value(biased.sums)))) {}
 };
 
-// A step that is not chosen has no slots to go through.
-inline Plane only_for(const Expr& is_chosen, const Plane& plane) {
-  return {{plane.slot.var, Halide::select(is_chosen, plane.slot.extent, 0)}, plane.token};
-}
-
-// The first step of a normalisation, as a run-time choice.
-struct FirstStep {
-  Expr is_unit_rows;
-  Expr is_row_levels;
-};
-
-// External Attention's first pass: each chunk's logits, and its part of the columns' levels.
-// Masked tokens and unused slots score kNoLogit. That lies far below any floor, so from here on
-// they need no care.
-struct WeighChunks {
+// The first pass, with its product, as a GPU keeps its results.
+struct WeighChunks : FirstPass {
   Biased scores;  // (token, slot, chunk, head, sample)
-  UnitRows unit_rows;
-  RowSoftmax row_softmax;
-  Func gain;  // for each token: the first step is score * gain - offset
-  Func offset;
-  Func logits;
-  Shares columns;
   Func kept_logits;
   Func kept_sums{"kept_sums"};  // (slot, chunk, head, sample): the peak and the total
 
-  WeighChunks(const Biased& given, const Plane& plane, const FirstStep& first,
+  WeighChunks(const Biased& given, const Plane& plane, const Expr& row_step,
               Exponential exponential)
-      : scores(given),
-        unit_rows(define("counted", given.sums.args(),
-                         Halide::select(value(given.sums) < kNoFloor, 0.0F, value(given.sums))),
-                  only_for(first.is_unit_rows, plane)),
-        row_softmax(given.sums, only_for(first.is_row_levels, plane), kNoFloor, exponential),
-        gain(define("gain", row_softmax.level.args(),
-                    Halide::select(first.is_unit_rows, value(unit_rows.inverse_length), 1.0F))),
-        offset(define("offset", gain.args(),
-                      Halide::select(first.is_row_levels, value(row_softmax.level), 0.0F))),
-        logits(
-            define("logits", given.sums.args(), (value(given.sums) * value(gain)) - value(offset))),
-        columns("column", logits, plane.token, plane.slot.var, kNoLogit, exponential),
-        kept_logits(copy_of("kept_logits", logits)) {
+      : FirstPass(given.sums, plane, row_step, exponential),
+        scores(given),
+        kept_logits(copy_of("kept_logits", rows.logits)) {
     kept_sums(columns.peak.args()) = {value(columns.peak), value(columns.total)};
-  }
-};
-
-// The last steps, from kept logits to weights times `scale`.
-struct FinalWeights {
-  RowSoftmax row_softmax;
-  Func level;  // for each token
-  Func weights;
-
-  // The logits, (token, slot, ...), have their columns' levels taken off already.
-  FinalWeights(const Func& logits, const Expr& slots, const Expr& ends_with_rows, const Expr& floor,
-               const Expr& scale, Exponential exponential)
-      : row_softmax(logits, only_for(ends_with_rows, {{row, slots}, {column}}), floor, exponential),
-        level(define(
-            "final_level", row_softmax.level.args(),
-            Halide::select(ends_with_rows, value(row_softmax.level), 0.0F) - logarithm(scale))),
-        weights(define("final_weights", logits.args(), exponential(value(logits) - value(level)))) {
   }
 };
 

@@ -7,7 +7,7 @@ namespace extattn::algorithm::fixed {
 
 inline constexpr float kFullScale = 0x1p30F;
 
-// A value that is to be rounded has these bits more. Halide 21 would give HVX's narrowing shift a
+// A value that is to be rounded has these bits more. Halide 21 would give HVX's quantising shift a
 // count of 16, of which the instruction reads only four bits.
 inline constexpr int kSpareBits = 12;
 inline constexpr float kFine = 1 << kSpareBits;
@@ -100,7 +100,7 @@ inline Expr banded(const Expr& logit, const Expr& distance, const Expr& window) 
   return Halide::select(size_of(distance) <= window, logit, kNoFixedLogit);
 }
 
-inline Expr share_of(const Expr& part, const Expr& range) {
+inline Expr fraction_of(const Expr& part, const Expr& range) {
   return multiplier(part / Halide::max(range, 1e-37F));
 }
 
@@ -112,8 +112,8 @@ struct Add : RowWise {
   Add(const Func& a, const Func& a_range, const Func& b, const Expr& b_range) {
     range = define("range", {row}, a_range(row) + Halide::abs(b_range));
     values = define("values", {column, row},
-                    times(value(a), share_of(a_range(row), value(range))) +
-                        times(value(b), share_of(b_range, value(range))));
+                    times(value(a), fraction_of(a_range(row), value(range))) +
+                        times(value(b), fraction_of(b_range, value(range))));
     for_each_row = {range};
     matrices = {values};
   }

@@ -1,6 +1,6 @@
 // Arithmetic for vectors that hold no floats. Every value is a 32-bit integer.
 //
-// A logit or a share counts steps of 2^-16. Any other matrix has a float for each row, its range,
+// A logit or an exp counts steps of 2^-16. Any other matrix has a float for each row, its range,
 // and stands for  range * value / 2^30.
 #pragma once
 
@@ -74,7 +74,7 @@ inline Expr exponential(const Expr& x) {
   return (shifted_down(mantissa, 28 - kFractionBits - (power >> kFractionBits)) + 1) >> 1;
 }
 
-// The natural log of a positive sum of shares, as a logit. It is off by less than two steps.
+// The natural log of a positive sum of exps, as a logit. It is off by less than two steps.
 inline Expr logarithm(const Expr& x) {
   const Expr past_one = (shifted_up(x, headroom(x)) & 0x3FFFFFFF) * 2;
   const Expr of_mantissa = polynomial(

@@ -1,4 +1,4 @@
-// Matrix products of bytes whose results are in fixed point, and how their operands are narrowed.
+// Matrix products of bytes whose results are in fixed point, and how their operands are quantised.
 //
 // As in numbers.h, a token's bytes stand for  step * byte + offset.  Weights are unsigned too, 128
 // above their value, since that is what a vector may hold where a scalar holds the token.
@@ -12,17 +12,17 @@ namespace extattn::algorithm::fixed {
 inline constexpr int kWordBytes = 4;
 inline constexpr int kWeightZero = 128;
 
-struct NarrowRows : RowWise {
+struct QuantisedRows : RowWise {
   Func step;
   Func offset;
   Func bytes;
 };
 
 // Tokens, of either sign.
-struct NarrowTokens : NarrowRows {
+struct QuantiseTokens : QuantisedRows {
   Func coarse;  // how many of a token's values, zeros aside, get fewer than 8 steps
 
-  NarrowTokens(const Func& values, const Func& range, const Expr& columns) {
+  QuantiseTokens(const Func& values, const Func& range, const Expr& columns) {
     const AlongRows largest = peaks_of_rows(values, columns);
     const Expr peak = Halide::cast<float>(Halide::max(value(largest.found), 1));
     const Func gain = define("gain", {row}, (127 * kFine) / peak);
@@ -43,16 +43,16 @@ struct NarrowTokens : NarrowRows {
 
 // Attention weights times `scale`, from their logs. The bytes span each token's least weight to its
 // greatest.
-struct NarrowAttention : NarrowRows {
-  Func shares;
-  Func range;  // with which the shares are the weights
+struct QuantiseAttention : QuantisedRows {
+  Func exps;
+  Func range;  // with which the exps are the weights
 
-  NarrowAttention(const Func& log_weights, const Expr& columns, const Expr& scale) {
+  QuantiseAttention(const Func& log_weights, const Expr& columns, const Expr& scale) {
     const AlongRows peak(max_along("peak", filled(log_weights, columns, kNoFixedLogit),
                                    padded(columns), {row}, kNoFixedLogit));
-    shares = define("shares", {column, row},
-                    exponential(Halide::min(value(log_weights) - value(peak.found), 0)));
-    const Func shortfall = define("shortfall", {column, row}, kOne - value(shares));
+    exps = define("exps", {column, row},
+                  exponential(Halide::min(value(log_weights) - value(peak.found), 0)));
+    const Func shortfall = define("shortfall", {column, row}, kOne - value(exps));
     const AlongRows span = largest_in_rows(shortfall, columns);
     const Expr width = Halide::cast<float>(Halide::max(value(span.found), 1));
     const Func gain = define("gain", {row}, (255 * kFine) / width);
@@ -67,12 +67,12 @@ struct NarrowAttention : NarrowRows {
         Halide::saturating_cast<uint8_t>(255 - rounded(amplified(value(shortfall), value(gain)))));
     along = {peak, span};
     for_each_row = {gain, greatest, range, step, offset};
-    matrices = {shares, bytes};
+    matrices = {exps, bytes};
   }
 };
 
 // The depth runs down the rows, which all have one range. Each column is scaled by its own peak.
-struct NarrowWeights {
+struct QuantiseWeights {
   Reduction largest;
   Func peak;
   Func gain;
@@ -80,7 +80,7 @@ struct NarrowWeights {
   Func total;  // of a column's values, less their zero
   Func words;
 
-  NarrowWeights(const Func& values, const Expr& rows)
+  QuantiseWeights(const Func& values, const Expr& rows)
       : largest(max_along("largest", define("sizes", {column, row}, size_of(value(values))),
                           {row, rows}, {column}, 1)),
         peak(copy_of("peak", largest.total)) {
@@ -140,17 +140,19 @@ struct Linear : RowWise {
     const Expr of_offset = x.offset(row) * (sum_range * (1.0F / 256));
     range = define("range", {row}, of_sum + Halide::abs(of_offset) + weights.bias_range);
     const Func inverse = define("inverse_range", {row}, 1.0F / Halide::max(value(range), 1e-37F));
-    const Func sum_share = define("sum_share", {row}, multiplier(of_sum * value(inverse)));
-    const Func offset_share = define("offset_share", {row}, multiplier(of_offset * value(inverse)));
-    const Func bias_share =
-        define("bias_share", {row}, multiplier(weights.bias_range * value(inverse)));
-    for_each_row = {range, inverse, sum_share, offset_share, bias_share};
+    const Func sum_fraction = define("sum_fraction", {row}, multiplier(of_sum * value(inverse)));
+    const Func offset_fraction =
+        define("offset_fraction", {row}, multiplier(of_offset * value(inverse)));
+    const Func bias_fraction =
+        define("bias_fraction", {row}, multiplier(weights.bias_range * value(inverse)));
+    for_each_row = {range, inverse, sum_fraction, offset_fraction, bias_fraction};
 
-    const Expr unscaled = times(shifted_up(sum, shift), value(sum_share)) +
-                          times(shifted_up(weights.total(column), shift + 8), value(offset_share));
+    const Expr unscaled =
+        times(shifted_up(sum, shift), value(sum_fraction)) +
+        times(shifted_up(weights.total(column), shift + 8), value(offset_fraction));
     values = define(
         "values", {column, row},
-        times(unscaled, weights.peak(column)) + times(weights.bias(column), value(bias_share)));
+        times(unscaled, weights.peak(column)) + times(weights.bias(column), value(bias_fraction)));
   }
 };
 
@@ -162,7 +164,7 @@ struct WideWeights {
   Expr bias_range;
 };
 
-// The same product with no narrowing. The sizes of a token's values are scaled to add up to full
+// The same product with no quantising. The sizes of a token's values are scaled to add up to full
 // scale, so no sum overflows.
 struct WideLinear : RowWise {
   Func scaled;
@@ -187,13 +189,14 @@ struct WideLinear : RowWise {
 
     const Expr of_sum = x_range(row) * weights.range * (2 * part);
     range = define("range", {row}, of_sum + weights.bias_range);
-    const Func sum_share = define("sum_share", {row}, share_of(of_sum, value(range)));
-    const Func bias_share = define("bias_share", {row}, share_of(weights.bias_range, value(range)));
+    const Func sum_fraction = define("sum_fraction", {row}, fraction_of(of_sum, value(range)));
+    const Func bias_fraction =
+        define("bias_fraction", {row}, fraction_of(weights.bias_range, value(range)));
     values = define("values", {column, row},
-                    times(shifted_down(value(total), shift), value(sum_share)) +
-                        times(weights.bias(column), value(bias_share)));
+                    times(shifted_down(value(total), shift), value(sum_fraction)) +
+                        times(weights.bias(column), value(bias_fraction)));
     along = {units};
-    for_each_row = {gain, range, sum_share, bias_share};
+    for_each_row = {gain, range, sum_fraction, bias_fraction};
     matrices = {scaled};
   }
 };

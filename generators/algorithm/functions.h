@@ -22,6 +22,11 @@ inline Expr exp_of_unit(const Expr& x) {
                         0.00834869494F, 0.00143653749F, 0.000192971276F});
 }
 
+// The same for weights that will keep only 8 bits. Relative error 5e-4.
+inline Expr coarse_exp_of_unit(const Expr& x) {
+  return polynomial(x, {0.999627895F, 0.997938729F, 0.502898651F, 0.176486232F, 0.0399629142F});
+}
+
 // One operation as written. Fast maths would otherwise fold it, or assume that it meets no NaN.
 inline Expr exactly(Halide::Internal::Call::IntrinsicOp operation, Halide::Type type, const Expr& a,
                     const Expr& b) {
@@ -29,15 +34,17 @@ inline Expr exactly(Halide::Internal::Call::IntrinsicOp operation, Halide::Type 
   return Call::make(type, operation, {a, b}, Call::PureIntrinsic);
 }
 
-// 2^x on [-125, 125]. Relative error 1e-7. A NaN stays one.
-inline Expr power_of_two(const Expr& x) {
+// 2^x on [-125, 125]. Relative error 1e-7, or if it is coarse 8e-5. A NaN stays one.
+inline Expr power_of_two(const Expr& x, bool is_coarse = false) {
   // Adding 1.5 * 2^23 rounds x, and leaves that integer in the low bits, here with a float's bias.
   constexpr float rounder = 12582912.0F + 127;
   const Expr shifted = x + rounder;
   const Expr whole = exactly(Halide::Internal::Call::strict_sub, x.type(), shifted, rounder);
   // NOLINTBEGIN(modernize-use-std-numbers): fitted, so close to ln 2 but not equal.
-  const Expr mantissa = polynomial(x - whole, {1.00000007F, 0.693146967F, 0.240221197F,
-                                               0.0555071328F, 0.0096755415F, 0.0013276472F});
+  const Expr mantissa =
+      is_coarse ? polynomial(x - whole, {0.999928074F, 0.693260986F, 0.242611122F, 0.0551716669F})
+                : polynomial(x - whole, {1.00000007F, 0.693146967F, 0.240221197F, 0.0555071328F,
+                                         0.0096755415F, 0.0013276472F});
   // NOLINTEND(modernize-use-std-numbers)
   return mantissa * Halide::reinterpret<float>(Halide::reinterpret<uint32_t>(shifted) << 23);
 }
@@ -46,9 +53,10 @@ inline Expr power_of_two(const Expr& x) {
 using Exponential = Expr (*)(const Expr& x);
 
 // It is zero below -55, which no sum can see, and which keeps products clear of slow denormals.
-inline Expr exponential_by_polynomial(const Expr& x) {
+template <bool IsCoarse = false>
+Expr exponential_by_polynomial(const Expr& x) {
   return Halide::select(exactly(Halide::Internal::Call::strict_lt, Halide::Bool(), x, -55.0F), 0.0F,
-                        power_of_two(x * std::numbers::log2e_v<float>));
+                        power_of_two(x * std::numbers::log2e_v<float>, IsCoarse));
 }
 
 // The natural log of a normal, positive x. Absolute error 1e-7 before the last rounding. Unlike

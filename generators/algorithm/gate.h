@@ -20,17 +20,20 @@ inline Expr gated_slots(const Expr& sum, const Expr& tokens, const Expr& bias, c
   return Halide::select(Halide::is_nan(logit), 1, Halide::max(Halide::cast<int>(open * slots), 1));
 }
 
+// Takes some more of a sample's tokens into its sum.
 struct Gate {
   Reduction sum;
-  Func chosen{"chosen"};
+  Func total;
+  Func chosen;  // right once the sum is whole
 
   // x is a matrix, and `channel` says which of its axes the channels are.
   Gate(const Func& x, const Expr& columns, const Expr& rows, const Var& channel, const Func& weight,
-       const Expr& bias, const Expr& slots)
+       const Expr& before, const Expr& tokens, const Expr& bias, const Expr& slots)
       : sum{Func("gate_sum"), RDom(0, columns, 0, rows, "all")} {
     sum.total() = Halide::cast<double>(0);
     sum.total() += gate_terms(x, weight(channel))(sum.domain.x, sum.domain.y);
-    chosen() = gated_slots(sum.total(), channel.same_as(column) ? rows : columns, bias, slots);
+    total = define("total", {column}, before + sum.total());
+    chosen = define("chosen", {column}, gated_slots(value(total), tokens, bias, slots));
   }
 };
 

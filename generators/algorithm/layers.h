@@ -6,7 +6,7 @@
 
 #include "generators/algorithm/functions.h"
 #include "generators/algorithm/pieces.h"
-#include "generators/constants.h"
+#include "generators/plan/constants.h"
 
 namespace extattn::algorithm {
 
@@ -39,8 +39,7 @@ struct Affine {
       : product(product), epilogue(epilogue), y(define("y", product.total.args(), epilogue(sum))) {}
 };
 
-// A linear layer with few outputs, as dot products. Both operands are (k, line), so neither is
-// moved.
+// A linear layer that sums across the lanes, from operands that are both in rows.
 struct DotProducts {
   Reduction dot;
   Func y;  // (token, feature)

@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "generators/constants.h"
+#include "generators/plan/constants.h"
 
 namespace extattn::algorithm {
 
@@ -25,9 +25,14 @@ using Vars = std::vector<Var>;
 inline const Var column{"column"};
 inline const Var row{"row"};
 
+// A CPU's matrices are blocks of (column, row, vector): their columns are cut into vectors.
+inline const Var vector{"vector"};
+inline const Vars kBlock{column, row, vector};
+
 struct Axis {
   Var var;
   Expr extent;
+  Expr vectors;  // if it is a block's columns, how many vectors of that extent there are
 };
 
 inline Func define(const std::string& name, const Vars& axes, const Expr& definition) {
@@ -85,6 +90,7 @@ struct Reduction {
 // Every matrix product is one of these, so that one register tile serves them all.
 struct Product : Reduction {
   int group = 1;  // the terms that one instruction adds: the domain's first axis
+  RDom rest;      // of a second update, if there is one
 };
 
 // Gives a buffer's axes their names.
@@ -101,6 +107,14 @@ inline Func repeat_last_row(const Func& matrix, const Expr& rows) {
 // An index that is read from a table. The runtime keeps it inside the buffer.
 inline Expr index_from(const Expr& entry) {
   return Halide::unsafe_promise_clamped(entry, 0, kMaxTableIndex);
+}
+
+// The value that the token `distance` lanes away has, within groups of twice that many. A schedule
+// must vectorise its user along the columns, and lowers it to a shuffle.
+inline constexpr const char* kExchangeLanes = "exchange_lanes";
+inline Expr exchange_lanes(const Expr& value, int distance) {
+  using Halide::Internal::Call;
+  return Call::make(value.type(), kExchangeLanes, {value, distance}, Call::PureExtern);
 }
 
 // Gives a schedule a stage of its own in which to store or transpose `matrix`.
@@ -122,20 +136,30 @@ inline Product multiply(const std::string& name, const RDom& depth, const Expr& 
 template <typename Combine>
 Reduction reduce(const std::string& name, const Func& terms, const Axis& along, const Axis& across,
                  const Expr& start, const Combine& combine) {
-  const RDom domain(0, along.extent, name + "_along");
-  const Vars others = without(terms.args(), along.var);
+  const bool is_cut = along.vectors.defined();
+  const RDom domain = is_cut ? RDom(0, along.extent, 0, along.vectors, name + "_along")
+                             : RDom(0, along.extent, name + "_along");
+  std::vector<Index> at{{along.var, domain.x}};
+  if (is_cut) at.push_back({vector, domain.y});
+  Vars others = terms.args();
+  for (const Index& index : at) others = without(others, index.axis);
   const Func source = across.var.same_as(row) && across.extent.defined()
                           ? repeat_last_row(terms, across.extent)
                           : terms;
   Func total = define(name, others, start);
-  total(others) =
-      combine(value(total), Halide::cast(start.type(), value_at(source, along.var, domain)));
+  total(others) = combine(value(total), Halide::cast(start.type(), value_at(source, at)));
   return {total, domain};
 }
 
 inline Reduction sum_along(const std::string& name, const Func& terms, const Axis& along,
                            const Axis& across, Halide::Type type = Halide::Float(32)) {
   return reduce(name, terms, along, across, Halide::cast(type, 0), std::plus{});
+}
+
+inline Reduction min_along(const std::string& name, const Func& terms, const Axis& along,
+                           const Expr& ceiling) {
+  return reduce(name, terms, along, {}, ceiling,
+                [](const Expr& a, const Expr& b) { return Halide::min(a, b); });
 }
 
 inline Reduction max_along(const std::string& name, const Func& terms, const Axis& along,

@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "generators/algorithm/pieces.h"
-#include "generators/constants.h"
+#include "generators/plan/constants.h"
 
 namespace extattn::algorithm {
 

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "generators/algorithm/functions.h"
-#include "generators/algorithm/numbers.h"
 #include "generators/algorithm/pieces.h"
+#include "generators/algorithm/quantise.h"
 
 namespace extattn::algorithm {
 
@@ -38,7 +38,7 @@ struct Attend {
   Func decay{"decay"};      // (query): moves the old sums to the new peak
   Func weights{"weights"};  // (query, key)
   Reduction weight_sum;
-  Func narrow_weights;  // (place in a word, query, word); undefined in f32
+  Func bfloat_weights;  // (place in a word, query, word); undefined in f32
   Product weighted_values;
   SoftmaxState after{Func("peak"), Func("total"), Func("mix")};
 
@@ -68,12 +68,12 @@ struct Attend {
     Expr weight = weights(column, over_keys.y);
     if (group > 1) {
       const Func bits = define("bits", {column, row}, bfloat_bits(value(weights)));
-      const Func words = define("words", {column, row}, word_of_rows(bits, group, key_count));
+      const Func words = define("words", {column, row}, word_of_rows(bits, group, key_count, true));
       const Var place{"place"};
-      narrow_weights =
-          define("narrow_weights", {place, column, row},
+      bfloat_weights =
+          define("bfloat_weights", {place, column, row},
                  Halide::extract_bits(numbers.tokens, value(words), place * numbers.tokens.bits()));
-      weight = narrow_weights(over_keys.x, column, over_keys.y);
+      weight = bfloat_weights(over_keys.x, column, over_keys.y);
     }
     weighted_values =
         numbers.multiply("weighted_values", over_keys,

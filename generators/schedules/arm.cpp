@@ -6,7 +6,7 @@
 #include <string>
 
 #include "generators/schedules/cpu.h"
-#include "generators/schedules/transposes.h"
+#include "generators/schedules/shuffles.h"
 
 namespace extattn::schedules {
 namespace {
@@ -47,21 +47,19 @@ class Arm final : public CpuSchedule {
  public:
   using CpuSchedule::CpuSchedule;
 
-  void prefetch(Halide::Pipeline /*pipeline*/, const std::string& /*buffer*/, const Walk& /*walk*/,
-                int /*group*/, const Halide::Expr& /*rows*/) const override {}
-
-  void stream_out(Halide::Pipeline /*pipeline*/) const override {}
+  void prefetch(Halide::Pipeline /*pipeline*/, const std::string& /*buffer*/,
+                const Walk& /*walk*/) const override {}
 
   void finish(Halide::Pipeline pipeline) const override {
-    pipeline.add_custom_lowering_pass(new PerfectShuffles);
+    pipeline.add_custom_lowering_pass(new Shuffles);
     pipeline.add_custom_lowering_pass(new WordsByElement);
   }
 };
 
 }  // namespace
 
-std::unique_ptr<CpuSchedule> arm(const Halide::Target& target, Tile tile, Needs needs) {
-  return std::make_unique<Arm>(target, tile, needs);
+std::unique_ptr<CpuSchedule> arm(const Halide::Target& target, Tile tile) {
+  return std::make_unique<Arm>(target, tile);
 }
 
 }  // namespace extattn::schedules

@@ -47,99 +47,30 @@ void down_columns(Func result, const Reduction& reduction, int width, TailStrate
 
 }  // namespace
 
-void CpuSchedule::apply(algorithm::Narrow& stages) const {
-  for (size_t i = 0; i < stages.found.size(); ++i)
-    reduce(for_each_token(stages.found[i]), stages.extremes[i]);
-  const Var line = stages.step.args()[0];
-  stages.step.vectorize(line, lanes_, kPadded);
-  if (stages.sum.total.defined()) {
-    reduce(stages.offset, stages.sum);
+void CpuSchedule::apply(algorithm::QuantiseImage& stages) const {
+  if (stages.largest.total.defined()) over_all(stages.largest);
+  stages.values.vectorize(column, 2 * lanes_, kGuard);
+}
+
+void CpuSchedule::apply(algorithm::ToBfloats& stages) const {
+  if (stages.words.type().bits() == 32) {
+    stages.words.vectorize(column, lanes_, kPadded);
   } else {
-    stages.offset.vectorize(line, lanes_, kPadded);
-  }
-  if (stages.inverse_step.defined())
-    for_each_token(stages.inverse_step).vectorize(line, lanes_, kPadded);
-  if (line.same_as(row)) {
-    stages.narrow.vectorize(column, 2 * lanes_, kGuard);
-  } else {
-    stages.narrow.vectorize(column, lanes_, kPadded).never_partition({row});
+    stages.words.vectorize(column, 2 * lanes_, kGuard);
   }
 }
 
 void CpuSchedule::apply(algorithm::WeightSizes& stages) const {
   down_columns(stages.of_column, stages.column_sum, 2 * lanes_, kGuard);
   along_each_row(stages.of_row, stages.sums[0]);
-  along_each_row(stages.of_step, stages.sums[1]);
-}
-
-void CpuSchedule::apply(algorithm::TokenPairs& stages) const {
-  along_each_row(stages.variance, stages.reductions[0]);
-  along_each_row(stages.squared_length, stages.reductions[1]);
-  along_each_row(stages.largest, stages.reductions[2]);
-}
-
-void CpuSchedule::apply(algorithm::LineSummary& stages) const {
-  reduce(stages.result, stages.reduction);
-}
-
-void CpuSchedule::apply(algorithm::Pack& stages) const {
-  transpose(stages.packed, stages.source, kPadded, kGuard);
-}
-
-void CpuSchedule::apply(algorithm::Copy& stages) const {
-  stages.copied.vectorize(column, lanes_, kGuard);
+  along_each_row(stages.of_scale, stages.sums[1]);
 }
 
 void CpuSchedule::apply(algorithm::Transpose& stages) const {
-  transpose(stages.transposed, stages.source, kGuard, kGuard);
+  transpose(stages.transposed, stages.source);
 }
 
-void CpuSchedule::apply(algorithm::UnitShares& stages) const {
-  reduce(for_each_token(stages.rows.inverse_length), stages.rows.squared_length);
-  sweep(stages.shares);
-  reduce(stages.total, stages.sum);
-}
-
-void CpuSchedule::apply(algorithm::Shares& stages) const {
-  reduce(stages.peak, stages.highest);
-  sweep(stages.shares);
-  reduce(stages.total, stages.sum);
-}
-
-void CpuSchedule::apply(algorithm::RowSoftmax& stages) const {
-  for_each_token(stages.parts.peak);
-  for_each_token(stages.parts.total);
-  apply(stages.parts);
-  for (const Func& each : {stages.inverse_total, stages.level}) {
-    for_each_token(each).vectorize(each.args()[0], lanes_, kPadded);
-  }
-  sweep(stages.weights);
-  sweep(stages.log_weights);
-}
-
-void CpuSchedule::apply(algorithm::ColumnLevels& stages) const {
-  down_columns(stages.level, stages.sum, lanes_, kPadded);
-  if (stages.highest.total.defined()) in_registers(stages.level, stages.highest, lanes_, kPadded);
-}
-
-void CpuSchedule::apply(algorithm::Rescale& stages) const {
-  stages.factor.vectorize(column, lanes_, kPadded);
-  sweep(stages.scaled);
-}
-
-void CpuSchedule::apply(algorithm::RescaleAndDivide& stages) const {
-  stages.columns.factor.vectorize(column, lanes_, kPadded);
-  reduce(for_each_token(stages.inverse_total), stages.sum);
-  sweep(stages.weights);
-}
-
-void CpuSchedule::apply(algorithm::Gate& stages) const {
-  const RVar vector{"vector"};
-  const RVar element{"element"};
-  Func partial = deal_into_partials(stages.sum, 2 * lanes_, vector, element, lane);
-  stages.sum.total.compute_root();
-  partial.compute_root().vectorize(lane).update().reorder(lane, vector).vectorize(lane);
-}
+void CpuSchedule::apply(algorithm::Gate& stages) const { over_all(stages.sum); }
 
 void CpuSchedule::apply(algorithm::SplitFrequencies& stages) const {
   for (Func part : {stages.low, stages.high}) {
@@ -150,55 +81,36 @@ void CpuSchedule::apply(algorithm::SplitFrequencies& stages) const {
 }
 
 void CpuSchedule::apply(algorithm::Attend& stages) const {
-  tile(stages.scores, stages.similarity, kPadded);
-  down_columns(stages.after.peak, stages.highest, tile_.columns, kPadded);
-  vectorise(stages.decay.compute_root(), column, tile_.columns);
-  vectorise(stages.weights, column, tile_.columns);
-  down_columns(stages.after.total, stages.weight_sum, tile_.columns, kPadded);
-  if (Func narrow = stages.narrow_weights; narrow.defined()) {
-    const Var place = narrow.args()[0];
-    narrow.compute_root()
+  tile(stages.scores, stages.similarity);
+  down_columns(stages.after.peak, stages.highest, tile_columns(), kPadded);
+  vectorise(stages.decay.compute_root(), column, tile_columns());
+  vectorise(stages.weights, column, tile_columns());
+  down_columns(stages.after.total, stages.weight_sum, tile_columns(), kPadded);
+  if (Func words = stages.bfloat_weights; words.defined()) {
+    const Var place = words.args()[0];
+    words.compute_root()
         .store_in(MemoryType::Stack)
         .bound_storage(row, kKeyBlock / stages.weighted_values.group)
-        .bound(column, 0, tile_.columns)
+        .bound(column, 0, tile_columns())
         .vectorize(place)
         .never_partition({row});
-    narrow.split(column, column, lane, lanes_, kPadded).vectorize(lane).unroll(column);
+    words.split(column, column, lane, lanes_, kPadded).vectorize(lane).unroll(column);
   }
-  tile(stages.after.mix, stages.weighted_values, kPadded);
+  tile(stages.after.mix, stages.weighted_values);
   for (Func stage :
        {stages.scores, stages.after.peak, stages.weights, stages.after.total, stages.after.mix}) {
-    stage.bound(column, 0, tile_.columns);
+    stage.bound(column, 0, tile_columns());
   }
   stages.scores.specialize(stages.is_banded);
 }
 
 void CpuSchedule::apply(algorithm::FinishAttention& stages) const {
-  transpose(stages.attended, stages.mean, kGuard, kGuard);
+  transpose(stages.attended, stages.mean);
   stages.inverse_total.compute_at(stages.attended, row)
       .bound_storage(column, lanes_)
       .vectorize(column, lanes_, kPadded);
 }
 
-void CpuSchedule::apply(algorithm::Affine& stages) const {
-  tile(stages.y, stages.product, kGuard);
-  const algorithm::Epilogue& epilogue = stages.epilogue;
-  const auto for_residuals = [&](Stage stage) {
-    stage.specialize(needs_.residuals ? epilogue.has_residual : !epilogue.has_residual);
-    if (!needs_.residuals) stage.specialize_fail("no residual");
-  };
-  if (Halide::Internal::is_const(epilogue.activation)) {
-    for_residuals(stages.y);
-    return;
-  }
-  for (const Activation choice : {Activation::gelu, Activation::relu, Activation::none}) {
-    if (needs_.activations || choice == Activation::none)
-      for_residuals(stages.y.specialize(epilogue.applies(choice)));
-  }
-  stages.y.specialize_fail("unknown activation");
-}
-
-// A tile has as many sums as a vector has lanes, so that one tree of shuffles adds them all up.
 void CpuSchedule::apply(algorithm::DotProducts& stages) const {
   const int tokens = 4;
   const int features = lanes_ / tokens;
@@ -211,7 +123,7 @@ void CpuSchedule::apply(algorithm::DotProducts& stages) const {
       .vectorize(token)
       .unroll(tile_row)
       .never_partition_all();
-  Func partial = deal_into_partials(stages.dot, lanes_, vector, element, lane);
+  Func partial = split_into_partials(stages.dot, lanes_, vector, element, lane);
   partial.compute_at(stages.y, row)
       .reorder_storage(lane, column, row)
       .vectorize(lane)
@@ -276,60 +188,35 @@ void CpuSchedule::apply(algorithm::Standardise& stages) const {
   stages.y.bound(colour, 0, kColours).unroll(colour).vectorize(column, lanes_, kGuard);
 }
 
-// A value for each token of a chunk.
-Func CpuSchedule::for_each_token(Func values) const {
-  return values.compute_root().bound_storage(values.args()[0], needs_.chunk_tokens);
-}
-
-// The one register tile. A panel stays in cache while the rows stream past it.
-void CpuSchedule::tile(Func result, const Product& product, TailStrategy column_tail) const {
-  result.split(column, column, lane, tile_.columns, column_tail)
+// Self-attention's register tile, whose columns are a block of queries.
+void CpuSchedule::tile(Func result, const Product& product) const {
+  result.split(column, column, lane, tile_columns(), kPadded)
       .split(row, row, tile_row, tile_.rows, kGuard)
       .reorder(lane, tile_row, row, column)
       .unroll(tile_row)
       .never_partition({row});
-  vectorise(result, lane, tile_.columns);
+  vectorise(result, lane, tile_columns());
 
   Func total = product.total;
   total.compute_at(result, row)
       .store_in(MemoryType::Register)
-      .bound_extent(column, tile_.columns)
+      .bound_extent(column, tile_columns())
       .bound_extent(row, tile_.rows)
       .unroll(row);
-  vectorise(total, column, tile_.columns);
+  vectorise(total, column, tile_columns());
   const Halide::RDom& k = product.domain;
   Stage update = total.update().reorder(k.x, column, row, k.y, k.z).unroll(row);
   vectorise(product.group == 1 ? update.unroll(k.x) : update.atomic().vectorize(k.x), column,
-            tile_.columns);
+            tile_columns());
 }
 
-// Every element of a chunk, a strip of columns at a time.
-void CpuSchedule::sweep(Func matrix) const {
-  matrix.split(column, column, lane, lanes_, kPadded)
-      .reorder(lane, row, column)
-      .vectorize(lane)
-      .unroll(row, 4, kGuard);
-}
-
-void CpuSchedule::reduce(const Func& result, const Reduction& reduction) const {
-  if (result.args()[0].same_as(row)) {
-    along_rows(result, reduction);
-  } else {
-    down_strips(result, reduction);
-  }
-}
-
-// One vector of columns at a time. Four rows are under way at once, to hide the operation's
-// latency.
-void CpuSchedule::down_strips(Func result, const Reduction& reduction) const {
-  const RVar round{"round"};
-  const RVar each{"each"};
-  result.vectorize(column, lanes_, kPadded);
-  Func partial = deal_into_partials(reduction, 4, round, each, tile_row);
-  partial.compute_at(result, column).vectorize(column).unroll(tile_row);
-  partial.update().reorder(column, tile_row, round).vectorize(column).unroll(tile_row);
-  Func total = reduction.total;
-  total.compute_at(result, column).vectorize(column).update().vectorize(column).unroll(each);
+// To one number.
+void CpuSchedule::over_all(const Reduction& reduction) const {
+  const RVar vector{"vector"};
+  const RVar element{"element"};
+  Func partial = split_into_partials(reduction, 2 * lanes_, vector, element, lane);
+  Func(reduction.total).compute_root();
+  partial.compute_root().vectorize(lane).update().reorder(lane, vector).vectorize(lane);
 }
 
 // Reduces along a vector's worth of rows: lane by lane at first, then across the lanes of all
@@ -339,7 +226,7 @@ void CpuSchedule::along_rows(Func result, const Reduction& reduction) const {
   const RVar element{"element"};
   result.vectorize(row, lanes_, kPadded);
   Func total = reduction.total;
-  Func partial = deal_into_partials(reduction, lanes_, vector, element, lane);
+  Func partial = split_into_partials(reduction, lanes_, vector, element, lane);
   partial.compute_at(result, row).reorder_storage(lane, row).vectorize(lane).unroll(row);
   partial.update().reorder(lane, row, vector).vectorize(lane).unroll(row);
   total.compute_at(result, row).vectorize(row);
@@ -351,17 +238,16 @@ void CpuSchedule::along_each_row(const Func& result, const Reduction& reduction)
   const RVar vector{"vector"};
   const RVar element{"element"};
   Func total = reduction.total;
-  Func partial = deal_into_partials(reduction, 2 * lanes_, vector, element, lane);
+  Func partial = split_into_partials(reduction, 2 * lanes_, vector, element, lane);
   partial.compute_at(result, row).reorder_storage(lane, row).vectorize(lane);
   partial.update().reorder(lane, vector).vectorize(lane);
   total.compute_at(result, row).update().atomic().vectorize(element);
 }
 
 // Transposes square blocks in registers.
-void CpuSchedule::transpose(Func result, Func source, TailStrategy column_tail,
-                            TailStrategy row_tail) const {
-  result.split(column, column, lane, lanes_, column_tail)
-      .split(row, row, tile_row, lanes_, row_tail)
+void CpuSchedule::transpose(Func result, Func source) const {
+  result.split(column, column, lane, lanes_, kGuard)
+      .split(row, row, tile_row, lanes_, kGuard)
       .reorder(lane, tile_row, row, column)
       .vectorize(lane)
       .unroll(tile_row);

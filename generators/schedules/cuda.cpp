@@ -1,4 +1,4 @@
-// Every block has the same number of threads, in one dimension, and each stage deals its elements
+// Every block has the same number of threads, in one dimension, and each stage spreads its elements
 // out to them in the way that suits the memory that it touches.
 #include "generators/schedules/cuda.h"
 
@@ -41,8 +41,8 @@ const Var part{"part"};
 
 // Gives the threads `minor_count` neighbours along one axis, and shares the other among the rest.
 // The loops that are left keep their names, and lie inside the threads.
-Stage deal(Stage stage, const Var& minor, int minor_count, const Var& major, TailStrategy tail,
-           int most_major = kGpuThreads) {
+Stage spread(Stage stage, const Var& minor, int minor_count, const Var& major, TailStrategy tail,
+             int most_major = kGpuThreads) {
   const Var minor_thread{"minor_thread"};
   const Var major_thread{"major_thread"};
   return stage.split(minor, minor, minor_thread, minor_count, tail)
@@ -58,18 +58,20 @@ Stage deal(Stage stage, const Var& minor, int minor_count, const Var& major, Tai
 Stage move_tile(Stage tile, const Var& along, int width, const Var& across, int height,
                 bool is_dense_across) {
   if (!is_dense_across) {
-    return deal(tile, along, std::min(width, kWarp), across, kPadded).unroll(along).unroll(across);
+    return spread(tile, along, std::min(width, kWarp), across, kPadded)
+        .unroll(along)
+        .unroll(across);
   }
   tile.split(along, along, lane, kVector, kPadded).reorder(lane, along, across);
-  return deal(tile, across, std::min(height, kWarp), along, kPadded, width / kVector)
+  return spread(tile, across, std::min(height, kWarp), along, kPadded, width / kVector)
       .unroll(along)
       .unroll(across);
 }
 
 // The same in vectors, for a tile whose rows are aligned.
-Stage deal_vectors(Stage tile, int width, const Var& across, TailStrategy tail) {
+Stage spread_vectors(Stage tile, int width, const Var& across, TailStrategy tail) {
   tile.split(column, column, lane, kVector, kPadded).reorder(lane, column, across).vectorize(lane);
-  return deal(tile, column, width / kVector, across, tail).unroll(column);
+  return spread(tile, column, width / kVector, across, tail).unroll(column);
 }
 
 Func in_shared(Func func, const LoopLevel& level) {
@@ -97,11 +99,11 @@ Func stage(Func operand, algorithm::Storage storage, const Var& axis, int width,
       operand.compute_at(staged, depth).unroll(axis);
       break;
     case algorithm::Storage::aligned_across:
-      deal_vectors(staged, width, depth, kPadded).unroll(depth);
+      spread_vectors(staged, width, depth, kPadded).unroll(depth);
       break;
     case algorithm::Storage::aligned_in_depth:
       staged.split(depth, depth, lane, kVector, kPadded).reorder(lane, depth, axis).unroll(lane);
-      deal(staged, depth, std::min(height / kVector, 4), axis, kPadded, width)
+      spread(staged, depth, std::min(height / kVector, 4), axis, kPadded, width)
           .unroll(depth)
           .unroll(axis);
       operand.compute_at(staged, depth)
@@ -127,7 +129,7 @@ void reduce_in_block(const Reduction& reduction, const LoopLevel& level, const V
   Func result = total.in();
   one_for_each(result, level, kept, count);
   total.compute_at(result, kept);
-  Func partial = deal_into_partials(reduction, parts, outer, inner, part);
+  Func partial = split_into_partials(reduction, parts, outer, inner, part);
   total.update().unroll(inner);
 
   Func stored = in_shared(partial.in(), level)
@@ -137,10 +139,10 @@ void reduce_in_block(const Reduction& reduction, const LoopLevel& level, const V
   const Var& dense = kept.same_as(column) ? kept : part;
   stored.split(dense, dense, lane, lanes, kPadded).reorder(lane, kept, part).unroll(lane);
   if (terms == Terms::anywhere && dense.same_as(part)) {
-    deal(stored, part, parts, kept, kPadded);
+    spread(stored, part, parts, kept, kPadded);
     partial.compute_at(stored, part);
   } else {
-    deal(stored, kept, kept.same_as(column) ? count / lanes : count, part, kPadded);
+    spread(stored, kept, kept.same_as(column) ? count / lanes : count, part, kPadded);
     partial.compute_at(stored, kept);
   }
   // Several loads are then in flight at once.
@@ -276,13 +278,13 @@ void Cuda::apply(algorithm::Projection& stages, algorithm::FinalWeights& operand
   apply(stages);
   const LoopLevel each_segment{stages.biased.product.total, stages.biased.product.domain.y};
   row_softmax_in_block(operand.row_softmax, each_segment, tile_.tokens);
-  one_for_each(operand.level, each_segment, column, tile_.tokens);
+  one_for_each(operand.logsumexp, each_segment, column, tile_.tokens);
 }
 
 void Cuda::apply(algorithm::WeighChunks& stages) {
   Func logits = stages.kept_logits;
   const LoopLevel each_chunk{stages.kept_sums, algorithm::chunk};
-  deal_vectors(logits.bound(column, 0, tile_.tokens), tile_.tokens, row, kGuard)
+  spread_vectors(logits.bound(column, 0, tile_.tokens), tile_.tokens, row, kGuard)
       .unroll(row, 4, kGuard)
       .never_partition_all();
   make_grid(logits, algorithm::chunk, 3);
@@ -294,11 +296,11 @@ void Cuda::apply(algorithm::WeighChunks& stages) {
   logits.compute_with(sums, algorithm::chunk);
 
   multiply(stages.scores, each_chunk);
-  reduce_in_block(stages.unit_rows.squared_length, each_chunk, column, tile_.tokens,
+  reduce_in_block(stages.rows.unit_rows.squared_length, each_chunk, column, tile_.tokens,
                   Terms::in_aligned_rows);
-  row_softmax_in_block(stages.row_softmax, each_chunk, tile_.tokens);
-  one_for_each(stages.gain, each_chunk, column, tile_.tokens);
-  one_for_each(stages.offset, each_chunk, column, tile_.tokens);
+  row_softmax_in_block(stages.rows.row_softmax, each_chunk, tile_.tokens);
+  one_for_each(stages.rows.gain, each_chunk, column, tile_.tokens);
+  one_for_each(stages.rows.offset, each_chunk, column, tile_.tokens);
   for (const Reduction& each : {stages.columns.highest, stages.columns.sum}) {
     reduce_in_block(each, {sums, row}, row, tile_.features, Terms::in_aligned_rows);
   }
@@ -307,10 +309,10 @@ void Cuda::apply(algorithm::WeighChunks& stages) {
 void Cuda::apply(algorithm::FinalWeights& stages) {
   Func result = stages.weights;
   result.split(column, block, column, kWarp, kGuard).reorder(column, row, block);
-  deal(result, row, 16, column, kGuard);
+  spread(result, row, 16, column, kGuard);
   make_grid(result, block, 2);
   row_softmax_in_block(stages.row_softmax, {result, block}, kWarp);
-  one_for_each(stages.level, {result, block}, column, kWarp);
+  one_for_each(stages.logsumexp, {result, block}, column, kWarp);
 }
 
 void Cuda::apply(algorithm::RankTokens& stages) {
@@ -336,7 +338,7 @@ void Cuda::along_rows(Func result, const Reductions& reductions) {
   const bool has_columns = result.args().front().same_as(column);
   result.split(row, block, row, rows, kGuard);
   if (has_columns) {
-    deal(result, column, kWarp, row, kGuard);
+    spread(result, column, kWarp, row, kGuard);
   } else {
     result.gpu_threads(row);
   }

@@ -46,7 +46,7 @@ void Hexagon::along_row(const Reduction& reduction, const Func& found) const {
   if (!parameters_.uses_vectors) return;
   const RVar vector{"vector"};
   const RVar element{"element"};
-  Func partial = deal_into_partials(reduction, kFixedLanes, vector, element, lane);
+  Func partial = split_into_partials(reduction, kFixedLanes, vector, element, lane);
   partial.compute_at(found, row).reorder_storage(lane, row).vectorize(lane);
   partial.update().reorder(lane, vector).vectorize(lane);
   total.update().atomic().vectorize(element);
@@ -102,7 +102,7 @@ void Hexagon::apply(const algorithm::fixed::WideLinear& stages) const {
   total.update().reorder(column, row, stages.product.domain.x).vectorize(column).unroll(row);
 }
 
-void Hexagon::apply(const algorithm::fixed::NarrowWeights& stages) const {
+void Hexagon::apply(const algorithm::fixed::QuantiseWeights& stages) const {
   for (const Func& result : {stages.peak, stages.gain, stages.total, stages.words}) sweep(result);
   down_columns(stages.largest, stages.peak);
   down_columns(stages.sum, stages.total);
@@ -111,18 +111,18 @@ void Hexagon::apply(const algorithm::fixed::NarrowWeights& stages) const {
 void Hexagon::apply(const algorithm::RowSoftmax& stages, const Func& result) const {
   along_row(stages.parts.highest, stages.parts.peak);
   along_row(stages.parts.sum, stages.parts.total);
-  Func level = for_each_token(stages.level);
+  Func logsumexp = for_each_token(stages.logsumexp);
   if (parameters_.uses_vectors) {
-    level.specialize(result.output_buffer().height() >= kFixedLanes)
+    logsumexp.specialize(result.output_buffer().height() >= kFixedLanes)
         .vectorize(row, kFixedLanes, TailStrategy::ShiftInwards);
   }
   sweep(result);
 }
 
-void Hexagon::apply(const algorithm::Shares& down_columns, const Func& level) const {
-  sweep(level);
-  this->down_columns(down_columns.highest, level);
-  this->down_columns(down_columns.sum, level);
+void Hexagon::apply(const algorithm::ExpSum& down_columns, const Func& logsumexp) const {
+  sweep(logsumexp);
+  this->down_columns(down_columns.highest, logsumexp);
+  this->down_columns(down_columns.sum, logsumexp);
 }
 
 void Hexagon::apply(const algorithm::SplitFrequencies& stages) const {

@@ -7,7 +7,7 @@
 #include <Halide.h>
 
 #include "generators/algorithm/fixed_products.h"
-#include "generators/algorithm/low_pass.h"
+#include "generators/algorithm/hybrid.h"
 #include "generators/algorithm/normalisation.h"
 #include "generators/algorithm/packing.h"
 
@@ -29,9 +29,9 @@ class Hexagon {
   void apply(const algorithm::fixed::RowWise& stages) const;
   void apply(const algorithm::fixed::Linear& stages) const;
   void apply(const algorithm::fixed::WideLinear& stages) const;
-  void apply(const algorithm::fixed::NarrowWeights& stages) const;
+  void apply(const algorithm::fixed::QuantiseWeights& stages) const;
   void apply(const algorithm::RowSoftmax& stages, const Halide::Func& result) const;
-  void apply(const algorithm::Shares& down_columns, const Halide::Func& level) const;
+  void apply(const algorithm::ExpSum& down_columns, const Halide::Func& logsumexp) const;
   void apply(const algorithm::SplitFrequencies& stages) const;
   void apply(const algorithm::Copy& stages) const;
   void apply(const algorithm::Transpose& stages) const;

@@ -6,11 +6,11 @@
 
 namespace extattn::schedules {
 
-// Deals a reduction's terms out to `count` partial results in turn, and gives those, indexed by
+// Gives a reduction's terms to `count` partial results in turn, and gives those, indexed by
 // `which`. They loop over `round`. The reduction is left to combine them, over `each`.
-inline Halide::Func deal_into_partials(const algorithm::Reduction& reduction, int count,
-                                       const Halide::RVar& round, const Halide::RVar& each,
-                                       const Halide::Var& which) {
+inline Halide::Func split_into_partials(const algorithm::Reduction& reduction, int count,
+                                        const Halide::RVar& round, const Halide::RVar& each,
+                                        const Halide::Var& which) {
   Halide::Func total = reduction.total;
   const Halide::Func partials =
       total.update()

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "generators/schedules/cpu.h"
-#include "generators/schedules/transposes.h"
+#include "generators/schedules/shuffles.h"
 
 namespace extattn::schedules {
 namespace {
@@ -13,27 +13,20 @@ class X86 final : public CpuSchedule {
  public:
   using CpuSchedule::CpuSchedule;
 
-  void prefetch(Halide::Pipeline pipeline, const std::string& buffer, const Walk& walk, int group,
-                const Halide::Expr& rows) const override {
-    pipeline.add_custom_lowering_pass(new PrefetchWalk(buffer, walk, group, tile_rows(), rows));
-  }
-
-  void stream_out(Halide::Pipeline pipeline) const override {
-    const Halide::OutputImageParam result = pipeline.outputs().front().output_buffer();
-    const Halide::Expr two_tiles =
-        Halide::cast<int64_t>(result.dim(1).stride()) * (2 * tile_rows());
-    pipeline.add_custom_lowering_pass(new PrefetchStores(result.name(), two_tiles));
+  void prefetch(Halide::Pipeline pipeline, const std::string& buffer,
+                const Walk& walk) const override {
+    pipeline.add_custom_lowering_pass(new PrefetchWalk(buffer, walk));
   }
 
   void finish(Halide::Pipeline pipeline) const override {
-    pipeline.add_custom_lowering_pass(new PerfectShuffles);
+    pipeline.add_custom_lowering_pass(new Shuffles);
   }
 };
 
 }  // namespace
 
-std::unique_ptr<CpuSchedule> x86(const Halide::Target& target, Tile tile, Needs needs) {
-  return std::make_unique<X86>(target, tile, needs);
+std::unique_ptr<CpuSchedule> x86(const Halide::Target& target, Tile tile) {
+  return std::make_unique<X86>(target, tile);
 }
 
 }  // namespace extattn::schedules

@@ -12,7 +12,7 @@
 #include "pipelines/command/output.h"
 #include "pipelines/error.h"
 #include "pipelines/image/read_image.h"
-#include "runtime/threads.h"
+#include "runtime/threads/threads.h"
 
 namespace extattn::command {
 namespace {
@@ -110,7 +110,7 @@ ExitStatus classify_all(const model::Classifier& classifier, const image::Listin
 
   // Files differ in cost, so each worker takes the next one as it comes free.
   Queue queue(listing, handlers);
-  team.share(team.size(), 1, [&](std::size_t, runtime::Range) {
+  team.parallel_for(team.size(), 1, [&](std::size_t, runtime::Range) {
     Workspace workspace;
     try {
       while (const auto index = queue.next()) {

@@ -7,7 +7,7 @@
 #include "pipelines/model/classifier.h"
 #include "pipelines/timing/peak.h"
 #include "pipelines/timing/workload.h"
-#include "runtime/threads.h"
+#include "runtime/threads/threads.h"
 
 namespace extattn::command {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/hardware.h"
+#include "runtime/api/hardware.h"
 
 namespace extattn::command {
 

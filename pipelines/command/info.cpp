@@ -3,7 +3,7 @@
 
 #include "pipelines/command/commands.h"
 #include "pipelines/command/output.h"
-#include "runtime/threads.h"
+#include "runtime/threads/threads.h"
 
 namespace extattn::command {
 namespace {

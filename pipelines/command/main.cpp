@@ -14,7 +14,7 @@
 #include "pipelines/command/interrupts.h"
 #include "pipelines/command/output.h"
 #include "pipelines/error.h"
-#include "runtime/threads.h"
+#include "runtime/threads/threads.h"
 
 namespace extattn::command {
 namespace {

@@ -1,7 +1,7 @@
 #include "pipelines/image/bitmap.h"
 
 #include "pipelines/error.h"
-#include "runtime/operators/resize.h"
+#include "runtime/cpu/resize.h"
 
 namespace extattn::image {
 

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <memory>
 
-#include "runtime/operators/pixels.h"
+#include "runtime/cpu/pixels.h"
 
 namespace extattn::image {
 

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "runtime/operators/pixels.h"
+#include "runtime/cpu/pixels.h"
 
 namespace extattn::image {
 

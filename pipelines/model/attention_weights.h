@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "pipelines/model/loader.h"
-#include "runtime/form.h"
+#include "runtime/common/form.h"
 
 namespace extattn::model {
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "pipelines/model/attention_weights.h"
-#include "runtime/engine.h"
+#include "runtime/common/engine.h"
 
 namespace extattn::model {
 
@@ -17,9 +17,9 @@ namespace extattn::model {
 struct BlockBuffers {
   runtime::Rows<float> tokens;
   runtime::Rows<float> normed;
-  runtime::Rows<float> inner;      // two rows, each with room for all tokens
-  runtime::Rows<float> hidden;     // for each worker
-  runtime::Rows<float> narrowing;  // for each worker
+  runtime::Rows<float> inner;       // two rows, each with room for all tokens
+  runtime::Rows<float> hidden;      // for each worker
+  runtime::Rows<float> for_layers;  // for each worker
   void* layer_workspace;
 };
 
@@ -80,13 +80,12 @@ class AttentionHalf {
     // Normalising a value takes about as long as 16 multiply-adds.
     const runtime::Team workers =
         team.for_work(tokens_.count * tokens_.channels * (after_ ? form_.channels() : 16));
-    workers.share(
-        tokens_.count, runtime::kRowGroup / 4, [&](std::size_t worker, runtime::Range part) {
-          norm_.run(buffers.tokens.from(part.begin), buffers.normed.from(part.begin), part.size());
-          if (!before_) return;
-          before_->run_tall(buffers.normed.from(part.begin), {inner_x.from(part.begin)},
-                            part.size(), buffers.narrowing[worker]);
-        });
+    workers.parallel_for(tokens_.count, kTokenGroup, [&](std::size_t worker, runtime::Range part) {
+      norm_.run(buffers.tokens.from(part.begin), buffers.normed.from(part.begin), part.size());
+      if (!before_) return;
+      before_->run(buffers.normed.from(part.begin), {inner_x.from(part.begin)}, part.size(),
+                   buffers.for_layers[worker]);
+    });
 
     extattn_call all = call();
     all.x = before_ ? inner_x.data : buffers.normed.data;
@@ -97,9 +96,9 @@ class AttentionHalf {
 
     if (!after_) return;
     const runtime::Destination added{buffers.tokens, buffers.tokens.data};
-    workers.share(kept_, runtime::kRowGroup / 4, [&](std::size_t worker, runtime::Range part) {
-      after_->run_tall(inner_y.from(part.begin), added.from(part.begin), part.size(),
-                       buffers.narrowing[worker]);
+    workers.parallel_for(kept_, kTokenGroup, [&](std::size_t worker, runtime::Range part) {
+      after_->run(inner_y.from(part.begin), added.from(part.begin), part.size(),
+                  buffers.for_layers[worker]);
     });
   }
 
@@ -148,16 +147,16 @@ class MlpHalf {
 
   // Tokens do not meet here, so a worker takes its own through all of it.
   void run(const BlockBuffers& buffers, std::size_t tokens, const runtime::Team& team) const {
-    team.share(tokens, runtime::kRowGroup / 4, [&](std::size_t worker, runtime::Range part) {
+    team.parallel_for(tokens, kTokenGroup, [&](std::size_t worker, runtime::Range part) {
       part.in_steps(Layers::rows_at_once(part.size()), [&](runtime::Range rows) {
         const runtime::Rows<float> x = buffers.tokens.from(rows.begin);
         const runtime::Rows<float> normed = buffers.normed.from(rows.begin);
         norm_.run(x, normed, rows.size());
         for (const Slice& slice : slices_) {
           const runtime::Rows<float> hidden{buffers.hidden[worker], slice.in.outputs()};
-          slice.in.run_tall(normed, {hidden, nullptr, activation_}, rows.size(),
-                            buffers.narrowing[worker]);
-          slice.out.run_tall(hidden, {x, x.data}, rows.size(), buffers.narrowing[worker]);
+          slice.in.run(normed, {hidden, nullptr, activation_}, rows.size(),
+                       buffers.for_layers[worker]);
+          slice.out.run(hidden, {x, x.data}, rows.size(), buffers.for_layers[worker]);
         }
       });
     });

@@ -11,7 +11,7 @@
 #include "pipelines/model/classifier.h"
 #include "pipelines/model/model_source.h"
 #include "pipelines/model/spare_workspaces.h"
-#include "runtime/threads.h"
+#include "runtime/threads/threads.h"
 
 struct extattn_classifier {
   extattn::model::Classifier classifier;
@@ -71,7 +71,7 @@ std::vector<extattn_prediction> classify_all(const extattn_classifier& handle,
   std::vector<extattn_prediction> predictions(images.size() * top);
   SpareWorkspaces::Set workspaces = handle.spares.take(all.size());
   std::vector<std::exception_ptr> failures(images.size());
-  team.deal(images.size(), [&](std::size_t worker, runtime::Range one) {
+  team.parallel_for_uneven(images.size(), [&](std::size_t worker, runtime::Range one) {
     try {
       std::ranges::copy(
           handle.classifier.classify(as_photo(images[one.begin]), top, (*workspaces)[worker],

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "pipelines/error.h"
-#include "runtime/engine.h"
-#include "runtime/operators/self_attention.h"
+#include "runtime/common/engine.h"
+#include "runtime/cpu/self_attention.h"
 
 namespace extattn::model {
 
@@ -13,8 +13,7 @@ class ClassTokenAttention final : public runtime::Engine {
   ClassTokenAttention(const runtime::Cpu& cpu, const runtime::Form& form,
                       const extattn_weights& weights)
       : channels_(form.channels()), attention_(cpu, form) {
-    check(runtime::allocate_for(memory_,
-                                [&](runtime::Arena& arena) { attention_.place(arena, {}); }));
+    check(runtime::allocate_for(memory_, [&](runtime::Arena& arena) { attention_.place(arena); }));
     attention_.fill(weights);
   }
 

@@ -8,7 +8,7 @@
 #include "pipelines/model/framing.h"
 #include "pipelines/model/labels.h"
 #include "pipelines/model/model_source.h"
-#include "runtime/view.h"
+#include "runtime/common/view.h"
 
 namespace extattn::model {
 namespace {

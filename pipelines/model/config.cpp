@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "pipelines/model/json.h"
-#include "runtime/form.h"
+#include "runtime/common/form.h"
 
 namespace extattn::model {
 namespace {
@@ -28,8 +28,7 @@ ExternalConfig parse_external(const Field& block) {
       .slots = width_of(block["slots"]),
       .heads = block.integer_or("heads", 1, 1, runtime::kMaxWidth),
       .inner_channels = block.integer_or("inner_channels", 0, 1, runtime::kMaxWidth)};
-  if (const auto norm = block.find("norm"))
-    config.norm = norm->named_in<extattn_norm>(runtime::kNormNames);
+  if (const auto norm = block.find("norm")) config.norm = norm->named_in<extattn_norm>(kNormNames);
   if (const auto mode = block.find("head_mode"))
     config.head_mode = mode->named_in<extattn_head_mode>(runtime::kHeadModeNames);
   if (const auto eps = block.find("eps")) config.eps = eps->real(0, 1e30);

@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "generators/constants.h"
+#include "generators/plan/constants.h"
 #include "pipelines/model/safetensors.h"
-#include "runtime/operators/convolution.h"
-#include "runtime/operators/resize.h"
+#include "runtime/cpu/convolution.h"
+#include "runtime/cpu/resize.h"
 
 namespace extattn::model {
 

@@ -11,8 +11,8 @@
 
 #include "pipelines/error.h"
 #include "pipelines/model/class_token_attention.h"
-#include "runtime/operators/convolution.h"
-#include "runtime/operators/layer_norm.h"
+#include "runtime/cpu/convolution.h"
+#include "runtime/cpu/layer_norm.h"
 
 namespace extattn::model {
 

@@ -11,10 +11,10 @@
 
 #include "pipelines/error.h"
 #include "pipelines/model/cpu_layers.h"
-#include "runtime/engine.h"
-#include "runtime/gpu/linear.h"
-#include "runtime/hardware.h"
-#include "runtime/operators/convolution.h"
+#include "runtime/api/hardware.h"
+#include "runtime/common/engine.h"
+#include "runtime/cpu/convolution.h"
+#include "runtime/cuda/linear.h"
 
 namespace extattn::model {
 
@@ -117,8 +117,8 @@ class GpuLayers::Linear {
 
   [[nodiscard]] std::size_t outputs() const { return linear_.outputs; }
 
-  void run_tall(runtime::Rows<const float> x, const runtime::Destination& to, std::size_t rows,
-                float* /*scratch*/) const {
+  void run(runtime::Rows<const float> x, const runtime::Destination& to, std::size_t rows,
+           float* /*scratch*/) const {
     linear_.run(layers_->queue_, x, to, rows);
   }
 

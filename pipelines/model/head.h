@@ -58,7 +58,7 @@ class Head {
       norm_.run(x, to, 1);
       next();
     }
-    linear_.run_tall(x, {{logits, outputs()}}, 1, buffers.narrowing[0]);
+    linear_.run(x, {{logits, outputs()}}, 1, buffers.for_layers[0]);
   }
 
  private:

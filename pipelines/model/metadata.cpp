@@ -32,7 +32,7 @@ string object(std::initializer_list<std::pair<const char*, string>> members) {
 template <typename Items, typename Write>
 string list(const Items& items, const Write& write) {
   string joined;
-  for (const auto& item : items) joined += (joined.empty() ? "" : ",") + write(item);
+  for (const auto& item : items) joined.append(joined.empty() ? "" : ",").append(write(item));
   return "[" + joined + "]";
 }
 

@@ -167,7 +167,7 @@ class NetworkOf final : public Network {
         {arena.take(tokens_.count, tokens_.channels), arena.take(tokens_.count, tokens_.channels),
          arena.take(2, tokens_.count * needs.inner_channels),
          arena.take_for_each(team.size(), rows * needs.hidden_channels),
-         arena.take_for_each(team.size(), runtime::tall_floats(cpu_.precision, widest)),
+         arena.take_for_each(team.size(), runtime::Linear::scratch_floats(widest, tokens_.count)),
          arena.take<std::byte>(1, needs.workspace_bytes).data},
         arena.take(2, image)};
   }

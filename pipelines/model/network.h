@@ -10,8 +10,8 @@
 
 #include "pipelines/model/config.h"
 #include "pipelines/model/weights.h"
-#include "runtime/hardware.h"
-#include "runtime/team.h"
+#include "runtime/api/hardware.h"
+#include "runtime/threads/team.h"
 
 namespace extattn::model {
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "pipelines/model/json.h"
-#include "runtime/sizes.h"
+#include "runtime/common/sizes.h"
 
 namespace extattn::model {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/dispatch.h"
+#include "runtime/cpu/dispatch.h"
 
 namespace extattn::timing {
 

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "pipelines/error.h"
-#include "runtime/form.h"
+#include "runtime/common/form.h"
 
 namespace extattn::timing {
 namespace {
@@ -77,7 +77,7 @@ std::vector<Workload> standard_workloads() {
   for (const auto& entry : nlohmann::json::parse(kWorkloadsJson)) {
     workloads.push_back(
         {entry.at("name"), entry.at("B"), entry.at("N"), entry.at("D"), entry.at("S"), 0,
-         choice<extattn_norm>(entry, "norm", runtime::kNormNames), entry.value("heads", 1U),
+         choice<extattn_norm>(entry, "norm", kNormNames), entry.value("heads", 1U),
          choice<extattn_head_mode>(entry, "head_mode", runtime::kHeadModeNames),
          entry.value("ragged", false),
          choice<bool>(entry, "layout", std::array{"tokens_first", "channels_first"})});

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/hardware.h"
-#include "runtime/memory.h"
+#include "runtime/api/hardware.h"
+#include "runtime/common/memory.h"
 
 namespace extattn::timing {
 

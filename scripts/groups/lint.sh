@@ -13,7 +13,7 @@ ruff check bench examples python tests
 mypy
 
 tidy() { xargs -P "$(nproc)" -n 1 clang-tidy --quiet -p "$@"; }
-fixed_point='^(runtime/fixed|tests/hexagon)/'
+fixed_point='^(runtime/hexagon|tests/hexagon)/'
 build_target extattn_fixed_point_generator
 build_preset fixed-point
 sources '.*\.(c|cpp)' | grep -E "$fixed_point" | tidy "$root/build/fixed-point"

@@ -2,8 +2,8 @@
 #include <gmock/gmock.h>
 #include <gpu_kernels.h>
 
-#include "runtime/hardware.h"
-#include "runtime/operator_handle.h"
+#include "runtime/api/hardware.h"
+#include "runtime/api/operator_handle.h"
 #include "tests/support/attention_case.h"
 
 namespace extattn::testing {

@@ -10,7 +10,7 @@
 #include <mutex>
 #include <string>
 
-#include "runtime/gpu/device.h"
+#include "runtime/cuda/device.h"
 
 namespace extattn::runtime::gpu {
 namespace {

@@ -4,7 +4,7 @@
 #include <limits>
 #include <thread>
 
-#include "generators/constants.h"
+#include "generators/plan/constants.h"
 #include "tests/support/attention_case.h"
 
 namespace extattn::testing {

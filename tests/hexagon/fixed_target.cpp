@@ -1,5 +1,5 @@
 // What the tests take from the fixed-point kernels.
-#include "generators/constants.h"
+#include "generators/plan/constants.h"
 #include "tests/support/on_each_target.h"
 
 namespace extattn::testing {

@@ -3,11 +3,11 @@
 #include <string>
 #include <vector>
 
-#include "generators/constants.h"
+#include "generators/plan/constants.h"
 #include "pipelines/error.h"
 #include "pipelines/image/read_image.h"
-#include "runtime/hardware.h"
-#include "runtime/operators/resize.h"
+#include "runtime/api/hardware.h"
+#include "runtime/cpu/resize.h"
 
 namespace {
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <limits>
 
-#include "runtime/dispatch.h"
+#include "runtime/cpu/dispatch.h"
 #include "tests/support/attention_case.h"
 
 namespace extattn::testing {

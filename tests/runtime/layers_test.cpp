@@ -1,8 +1,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "runtime/operators/convolution.h"
-#include "runtime/operators/layer_norm.h"
+#include "runtime/cpu/convolution.h"
+#include "runtime/cpu/layer_norm.h"
 #include "tests/support/guarded.h"
 #include "tests/support/on_each_target.h"
 
@@ -94,12 +94,12 @@ TEST_P(Layers, Linear) {
     ASSERT_EQ(
         layer.init({&target(), precision}, {weights.data(), inputs}, bias.data(), outputs, inputs),
         EXTATTN_OK);
-    expect_each_epilogue(
-        linear({x, inputs}, weights, bias), precision,
-        [&](const runtime::Destination& to, Edge edge) {
-          const Guarded<float> scratch(runtime::narrowing_floats(precision, inputs), edge);
-          layer.run({{Guarded(x, edge).data(), inputs}}, to, rows, {scratch.data()});
-        });
+    expect_each_epilogue(linear({x, inputs}, weights, bias), precision,
+                         [&](const runtime::Destination& to, Edge edge) {
+                           const Guarded<float> scratch(
+                               runtime::Linear::scratch_floats(inputs, rows), edge);
+                           layer.run({Guarded(x, edge).data(), inputs}, to, rows, scratch.data());
+                         });
   }
 }
 
@@ -117,12 +117,12 @@ TEST_P(Layers, LinearWithLargeWeights) {
     ASSERT_EQ(layer.init({&target(), precision}, {weights.data(), inputs}, bias.data(), outputs,
                          inputs, {.meets_outliers = true}),
               EXTATTN_OK);
-    expect_each_epilogue(
-        linear({x, inputs}, weights, bias), precision,
-        [&](const runtime::Destination& to, Edge edge) {
-          const Guarded<float> scratch(runtime::tall_floats(precision, inputs), edge);
-          layer.run_tall({Guarded(x, edge).data(), inputs}, to, rows, scratch.data());
-        });
+    expect_each_epilogue(linear({x, inputs}, weights, bias), precision,
+                         [&](const runtime::Destination& to, Edge edge) {
+                           const Guarded<float> scratch(
+                               runtime::Linear::scratch_floats(inputs, rows), edge);
+                           layer.run({Guarded(x, edge).data(), inputs}, to, rows, scratch.data());
+                         });
   }
 }
 
@@ -139,9 +139,9 @@ TEST_P(Layers, RotationSpreadsAnOutlier) {
     EXPECT_EQ(layer.init({&target(), EXTATTN_INT8}, {weights.data(), width}, bias.data(), width,
                          width, {.meets_outliers = meets_outliers}),
               EXTATTN_OK);
-    const Guarded<float> scratch(runtime::tall_floats(EXTATTN_INT8, width), kEdges.front());
+    const Guarded<float> scratch(runtime::Linear::scratch_floats(width, rows), kEdges.front());
     Floats y(x.size());
-    layer.run_tall({x.data(), width}, {{y.data(), width}}, rows, scratch.data());
+    layer.run({x.data(), width}, {{y.data(), width}}, rows, scratch.data());
     return error({y, width}, linear({x, width}, weights, bias));
   };
   EXPECT_LT(error_with(true), 0.6 * error_with(false));
@@ -154,7 +154,8 @@ TEST_P(Layers, GeluIsAccurateOverItsWholeRange) {
   runtime::OwnedLinear identity;
   ASSERT_EQ(identity.init({&target()}, {&one, 1}, nullptr, 1, 1), EXTATTN_OK);
   Floats y(x.size());
-  identity.run({{x.data(), 1}}, {{y.data(), 1}, nullptr, Activation::gelu}, x.size());
+  Floats scratch(runtime::Linear::scratch_floats(1, x.size()));
+  identity.run({x.data(), 1}, {{y.data(), 1}, nullptr, Activation::gelu}, x.size(), scratch.data());
   const Matrix want = activated({x, 1}, Activation::gelu);
   for (size_t i = 0; i < x.size(); ++i) EXPECT_NEAR(y[i], want.values[i], 1e-6) << x[i];
 }
@@ -169,10 +170,10 @@ TEST_P(Layers, GeluInInt8IsFarCloserThanAStep) {
   ASSERT_EQ(layer.init({&target(), EXTATTN_INT8}, {zeros.data(), inputs}, bias.data(), bias.size(),
                        inputs),
             EXTATTN_OK);
-  const Guarded<float> scratch(runtime::narrowing_floats(EXTATTN_INT8, inputs), kEdges.front());
+  const Guarded<float> scratch(runtime::Linear::scratch_floats(inputs, 1), kEdges.front());
   Floats y(bias.size());
-  layer.run({{zeros.data(), inputs}}, {{y.data(), y.size()}, nullptr, Activation::gelu}, 1,
-            {scratch.data()});
+  layer.run({zeros.data(), inputs}, {{y.data(), y.size()}, nullptr, Activation::gelu}, 1,
+            scratch.data());
   const Matrix want = activated({bias, 1}, Activation::gelu);
   for (size_t i = 0; i < y.size(); ++i) EXPECT_NEAR(y[i], want.values[i], 2.2e-4) << bias[i];
 }

@@ -1,9 +1,9 @@
 // tests/pipelines/test_images.py also checks resizing against Pillow, byte for byte.
 #include <cmath>
 
-#include "generators/constants.h"
-#include "runtime/operators/resize.h"
-#include "runtime/view.h"
+#include "generators/plan/constants.h"
+#include "runtime/common/view.h"
+#include "runtime/cpu/resize.h"
 #include "tests/support/guarded.h"
 #include "tests/support/on_each_target.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/threads.h"
+#include "runtime/threads/threads.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -154,11 +154,13 @@ TEST(Pool, RunsEachPartOnceAndSomeOnItsWorkers) {
     std::vector<int> runs(parts);
     int rounds = 0;
     for (; rounds < 2000 || (!was_helped && rounds < 200'000); ++rounds) {
-      threads.team().for_work(multiply_adds).share(parts, 1, [&](size_t, runtime::Range some) {
-        for (size_t part = some.begin; part < some.end; ++part) ++runs[part];
-        if (std::this_thread::get_id() != caller) was_helped = true;
-        if (!was_helped) std::this_thread::sleep_for(std::chrono::microseconds(20));
-      });
+      threads.team()
+          .for_work(multiply_adds)
+          .parallel_for(parts, 1, [&](size_t, runtime::Range some) {
+            for (size_t part = some.begin; part < some.end; ++part) ++runs[part];
+            if (std::this_thread::get_id() != caller) was_helped = true;
+            if (!was_helped) std::this_thread::sleep_for(std::chrono::microseconds(20));
+          });
     }
     EXPECT_EQ(runs, std::vector(parts, rounds));
     EXPECT_TRUE(was_helped);

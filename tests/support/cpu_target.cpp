@@ -1,5 +1,5 @@
 // What the tests take from the list of kernels.
-#include "runtime/dispatch.h"
+#include "runtime/cpu/dispatch.h"
 #include "tests/support/on_each_target.h"
 
 namespace extattn::testing {
@@ -11,9 +11,9 @@ const runtime::Target& OnEachTarget::target() {
 }
 
 std::vector<size_t> OnEachTarget::tile_steps() {
-  const auto tiles = target().products[EXTATTN_F32]->tiles;
-  const runtime::TileKernels& tile = tiles[between(0, tiles.size() - 1)];
-  return {1, target().lanes, tile.rows, tile.columns, runtime::kRowGroup};
+  const auto tiles = runtime::plain_products(target()).tiles;
+  const Tile tile = tiles[between(0, tiles.size() - 1)].tile;
+  return {1, target().lanes, static_cast<size_t>(tile.rows), tile.vectors * target().lanes, 24};
 }
 
 }  // namespace extattn::testing

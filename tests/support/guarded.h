@@ -10,7 +10,7 @@
 #include <new>
 #include <vector>
 
-#include "runtime/sizes.h"
+#include "runtime/common/sizes.h"
 
 namespace extattn::testing {
 

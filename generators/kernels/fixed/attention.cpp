@@ -6,9 +6,9 @@ namespace extattn::kernels::fixed {
 namespace {
 
 template <typename Derived>
-class Narrowing : public Kernel<Derived> {
+class Quantising : public Kernel<Derived> {
  protected:
-  void finish(const steps::NarrowRows& stages, Out<1>& step, Out<1>& offset,
+  void finish(const steps::QuantisedRows& stages, Out<1>& step, Out<1>& offset,
               Out<2, uint8_t>& bytes) {
     step = stages.step;
     offset = stages.offset;
@@ -19,7 +19,7 @@ class Narrowing : public Kernel<Derived> {
   }
 };
 
-class NarrowTokens : public Narrowing<NarrowTokens> {
+class QuantiseTokens : public Quantising<QuantiseTokens> {
  public:
   Values<2> values{"values"};
   In<1> range{"range"};
@@ -29,38 +29,38 @@ class NarrowTokens : public Narrowing<NarrowTokens> {
   Results<1> coarse{"coarse"};
 
   void generate() {
-    const steps::NarrowTokens stages(with_axes(values), range, values.width());
+    const steps::QuantiseTokens stages(with_axes(values), range, values.width());
     coarse = stages.coarse;
     start_at_zero(values, range, coarse);
     finish(stages, step, offset, bytes);
   }
 };
 
-class NarrowAttention : public Narrowing<NarrowAttention> {
+class QuantiseAttention : public Quantising<QuantiseAttention> {
  public:
   Values<2> logits{"logits"};
-  Values<1> column_level{"column_level"};  // to take off first
+  Values<1> column_logsumexp{"column_logsumexp"};  // to take off first
   GeneratorInput<float> scale{"scale"};
-  Results<2> shares{"shares"};  // not the same memory as the logits
+  Results<2> exps{"exps"};  // not the same memory as the logits
   Out<1> range{"range"};
   Out<1> step{"step"};
   Out<1> offset{"offset"};
   Out<2, uint8_t> bytes{"bytes"};
 
   void generate() {
-    const steps::NarrowAttention stages(
-        define("log_weights", {column, row}, logits(column, row) - column_level(column)),
+    const steps::QuantiseAttention stages(
+        define("log_weights", {column, row}, logits(column, row) - column_logsumexp(column)),
         logits.width(), scale);
-    shares = stages.shares;
+    exps = stages.exps;
     range = stages.range;
-    start_at_zero(logits, column_level, shares, range);
-    align(logits, column_level, shares);
+    start_at_zero(logits, column_logsumexp, exps, range);
+    align(logits, column_logsumexp, exps);
     finish(stages, step, offset, bytes);
   }
 };
 
 // Any number of rows.
-class NarrowWeights : public Kernel<NarrowWeights> {
+class QuantiseWeights : public Kernel<QuantiseWeights> {
  public:
   Values<2> values{"values"};  // (output, input)
   Results<1> peak{"peak"};
@@ -69,7 +69,7 @@ class NarrowWeights : public Kernel<NarrowWeights> {
   Out<2, uint32_t> words{"words"};
 
   void generate() {
-    const steps::NarrowWeights stages(with_axes(values), values.height());
+    const steps::QuantiseWeights stages(with_axes(values), values.height());
     peak = stages.peak;
     gain = stages.gain;
     total = stages.total;
@@ -172,40 +172,40 @@ class UnitRows : public Kernel<UnitRows> {
 class RowLogSoftmax : public Kernel<RowLogSoftmax> {
  public:
   Values<2> logits{"logits"};
-  Values<1> column_level{"column_level"};  // to take off first
+  Values<1> column_logsumexp{"column_logsumexp"};  // to take off first
   GeneratorInput<int32_t> floor{"floor"};
   Results<2> log_weights{"log_weights"};
 
   void generate() {
     const Expr slots = logits.width();
-    const Func levelled =
-        define("levelled", {column, row}, logits(column, row) - column_level(column));
-    const algorithm::RowSoftmax stages(steps::filled(levelled, slots, kNoFixedLogit),
+    const Func centred =
+        define("centred", {column, row}, logits(column, row) - column_logsumexp(column));
+    const algorithm::RowSoftmax stages(steps::filled(centred, slots, kNoFixedLogit),
                                        {steps::padded(slots), {row, logits.height()}}, floor,
                                        steps::exponential);
     log_weights(column, row) =
         Halide::select(column < slots, value(stages.log_weights), logits(column, row));
-    start_at_zero(logits, column_level, log_weights);
+    start_at_zero(logits, column_logsumexp, log_weights);
     hexagon().apply(stages, log_weights);
   }
 };
 
-// The level of some chunks' levels is the level of all their tokens.
-class ColumnLevels : public Kernel<ColumnLevels> {
+// The logsumexp of some chunks' own is that of all their tokens.
+class ColumnLogSumExp : public Kernel<ColumnLogSumExp> {
  public:
   Values<2> logits{"logits"};
   GeneratorInput<int32_t> floor{"floor"};
-  Results<1> level{"level"};
+  Results<1> logsumexp{"logsumexp"};
 
   void generate() {
-    const algorithm::Shares stages("column", with_axes(logits), {row, logits.height()}, column,
+    const algorithm::ExpSum stages("column", with_axes(logits), {row, logits.height()}, column,
                                    floor, steps::exponential);
     const Expr peak = value(stages.peak);
-    level(column) = algorithm::level_of(
+    logsumexp(column) = algorithm::logsumexp_of(
         peak, algorithm::total_with_floor(peak, value(stages.total), floor, steps::exponential));
-    start_at_zero(logits, level);
-    align(logits, level);
-    hexagon().apply(stages, level);
+    start_at_zero(logits, logsumexp);
+    align(logits, logsumexp);
+    hexagon().apply(stages, logsumexp);
   }
 };
 
@@ -213,12 +213,12 @@ class ColumnLevels : public Kernel<ColumnLevels> {
 }  // namespace extattn::kernels::fixed
 
 namespace fixed = extattn::kernels::fixed;
-HALIDE_REGISTER_GENERATOR(fixed::NarrowTokens, narrow_tokens)
-HALIDE_REGISTER_GENERATOR(fixed::NarrowAttention, narrow_attention)
-HALIDE_REGISTER_GENERATOR(fixed::NarrowWeights, narrow_weights)
+HALIDE_REGISTER_GENERATOR(fixed::QuantiseTokens, quantise_tokens)
+HALIDE_REGISTER_GENERATOR(fixed::QuantiseAttention, quantise_attention)
+HALIDE_REGISTER_GENERATOR(fixed::QuantiseWeights, quantise_weights)
 HALIDE_REGISTER_GENERATOR(fixed::Linear, linear)
 HALIDE_REGISTER_GENERATOR(fixed::WideLinear, wide_linear)
 HALIDE_REGISTER_GENERATOR(fixed::Gate, gate)
 HALIDE_REGISTER_GENERATOR(fixed::UnitRows, unit_rows)
 HALIDE_REGISTER_GENERATOR(fixed::RowLogSoftmax, row_log_softmax)
-HALIDE_REGISTER_GENERATOR(fixed::ColumnLevels, column_levels)
+HALIDE_REGISTER_GENERATOR(fixed::ColumnLogSumExp, column_logsumexp)

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <functional>
 
+#include "generators/algorithm/gate.h"
+#include "generators/algorithm/self_attention.h"
 #include "generators/kernels/gpu/kernel.h"
 
 namespace extattn::kernels::gpu {
@@ -23,8 +25,7 @@ class Weigh : public GpuKernel<Weigh> {
   In<2, uint8_t> mask{"mask"};  // (token, sample)
   Flag has_chosen{"has_chosen"};
   In<1, int64_t> chosen{"chosen"};
-  Flag is_unit_rows{"is_unit_rows"};
-  Flag is_row_levels{"is_row_levels"};
+  GeneratorInput<int32_t> row_step{"row_step"};
   Out<5> logits{"logits"};  // (token, slot, chunk, head, sample), in whole chunks
   GeneratorOutput<Buffer<void, 4>> sums{"sums", {Halide::Float(32), Halide::Float(32)}};
 
@@ -40,8 +41,7 @@ class Weigh : public GpuKernel<Weigh> {
     const Expr row_bias = only_if(row < slots_in_use(has_chosen, chosen, slots),
                                   only_if(has_bias, bias(row, head), 0.0F), kNoLogit);
     algorithm::WeighChunks stages({product, row_bias, is_live(is_masked, mask, token), kNoLogit},
-                                  {{row, slots}, {column, tile_tokens}},
-                                  {is_unit_rows, is_row_levels}, exponential());
+                                  {{row, slots}, {column, tile_tokens}}, row_step, exponential());
     logits = stages.kept_logits;
     sums = stages.kept_sums;
     start_at_zero(x, keys, bias, mask, chosen, logits);
@@ -57,21 +57,21 @@ class Weigh : public GpuKernel<Weigh> {
   }
 };
 
-class ColumnLevels : public GpuKernel<ColumnLevels> {
+class ColumnLogSumExp : public GpuKernel<ColumnLogSumExp> {
  public:
   Halide::GeneratorParam<int> block_slots{"block_slots", 8};
 
   In<3> peaks{"peaks"};  // (slot of any head, chunk, sample)
   In<3> totals{"totals"};
   GeneratorInput<float> floor{"floor"};
-  Out<2> level{"level"};  // (slot of any head, sample)
+  Out<2> logsumexp{"logsumexp"};  // (slot of any head, sample)
 
   void generate() {
-    const algorithm::ColumnLevels stages(repeat_last_column(peaks), repeat_last_column(totals),
-                                         peaks.height(), floor, exponential());
-    level = stages.level;
-    start_at_zero(peaks, totals, level);
-    cuda().down_columns(stages.level, {stages.highest, stages.sum}, block_slots);
+    const algorithm::ColumnLogSumExp stages(repeat_last_column(peaks), repeat_last_column(totals),
+                                            peaks.height(), floor, exponential());
+    logsumexp = stages.logsumexp;
+    start_at_zero(peaks, totals, logsumexp);
+    cuda().down_columns(stages.logsumexp, {stages.highest, stages.sum}, block_slots);
   }
 };
 
@@ -81,8 +81,8 @@ template <typename Derived>
 class FinalKernel : public GpuKernel<Derived> {
  public:
   In<4> logits{"logits"};  // (token, slot, head, sample), padded to kLogitRowGroup tokens
-  Flag has_levels{"has_levels"};
-  In<3> levels{"levels"};  // (slot, head, sample); read whether or not it counts
+  Flag has_logsumexp{"has_logsumexp"};
+  In<3> logsumexp{"logsumexp"};  // (slot, head, sample); read whether or not it counts
   Flag ends_with_rows{"ends_with_rows"};
   GeneratorInput<float> floor{"floor"};
   GeneratorInput<int32_t> scale{"scale"};  // of the weights,
@@ -91,12 +91,12 @@ class FinalKernel : public GpuKernel<Derived> {
 
  protected:
   algorithm::FinalWeights final_weights(const Expr& which_head, const algorithm::Vars& outer) {
-    start_at_zero(logits, levels, scales);
+    start_at_zero(logits, logsumexp, scales);
     this->align_rows(logits);
-    const Expr level = Halide::select(has_levels, levels(row, which_head, sample), 0.0F);
+    const Expr of_column = Halide::select(has_logsumexp, logsumexp(row, which_head, sample), 0.0F);
     const Expr own_scale = Halide::max(only_if(has_scales, scales(sample), scale), 1);
     return {define("final_logits", algorithm::joined({column, row}, outer),
-                   logits(column, row, which_head, sample) - level),
+                   logits(column, row, which_head, sample) - of_column),
             logits.height(),
             ends_with_rows,
             floor,
@@ -251,8 +251,8 @@ class ChooseSlots : public GpuKernel<ChooseSlots> {
 HALIDE_REGISTER_GENERATOR(extattn::kernels::gpu::Weigh, gpu_weigh)
 HALIDE_REGISTER_GENERATOR_ALIAS(gpu_weigh_strided, gpu_weigh, {{"x_storage", "dense_across"}})
 HALIDE_REGISTER_GENERATOR_ALIAS(gpu_weigh_aligned, gpu_weigh, {{"x_storage", "aligned_in_depth"}})
-HALIDE_REGISTER_GENERATOR(extattn::kernels::gpu::ColumnLevels, gpu_column_levels)
-HALIDE_REGISTER_GENERATOR_ALIAS(gpu_column_levels_of_few_chunks, gpu_column_levels,
+HALIDE_REGISTER_GENERATOR(extattn::kernels::gpu::ColumnLogSumExp, gpu_column_logsumexp)
+HALIDE_REGISTER_GENERATOR_ALIAS(gpu_column_logsumexp_of_few_chunks, gpu_column_logsumexp,
                                 {{"block_slots", "64"}})
 HALIDE_REGISTER_GENERATOR(extattn::kernels::gpu::ReadOut, gpu_read_out)
 HALIDE_REGISTER_GENERATOR_ALIAS(gpu_read_out_channels_first, gpu_read_out,

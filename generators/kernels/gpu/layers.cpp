@@ -1,7 +1,7 @@
 // The GPU's kernels of the layers around attention, and those that move tokens.
 #include <cstdint>
 
-#include "generators/algorithm/low_pass.h"
+#include "generators/algorithm/hybrid.h"
 #include "generators/kernels/gpu/kernel.h"
 
 namespace extattn::kernels::gpu {

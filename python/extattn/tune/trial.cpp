@@ -16,7 +16,7 @@
 
 #ifdef EXTATTN_TRIAL_ON_GPU
 #define extattn trial_extattn
-#include "runtime/gpu/device.h"
+#include "runtime/cuda/device.h"
 #undef extattn
 extern "C" const trial_extattn::runtime::gpu::GpuTarget trial_extattn_gpu_target;
 #endif

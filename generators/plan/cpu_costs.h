@@ -1,0 +1,96 @@
+// How a CPU cuts up its work. The runtime and the planner both choose by these, so a generated
+// operator has every kernel that it will call.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "generators/plan/constants.h"
+
+namespace extattn {
+
+// The first three are in the order of extattn_precision.
+enum class Arithmetic : std::uint8_t { plain, bf16, int8, paired, count };
+
+// The accumulators of a matrix product.
+struct Tile {
+  int rows;
+  int vectors;
+
+  bool operator==(const Tile&) const = default;
+};
+
+// Below these, making the operands would cost what the product saves.
+inline constexpr std::size_t kLeastBf16Width = 16;
+inline constexpr std::size_t kLeastInt8Width = 32;
+inline constexpr std::size_t kLeastPairedWidth = 32;
+
+// Past this, a sum of 8-bit products could overflow 32 bits.
+inline constexpr std::size_t kMostInt8Inputs = std::size_t{1} << 16;
+
+// The fastest that is as precise as `asked`, of those that has(Arithmetic) accepts.
+template <typename Has>
+constexpr Arithmetic choose_arithmetic(Arithmetic asked, std::size_t outputs, std::size_t inputs,
+                                       const Has& has) {
+  using enum Arithmetic;
+  const std::size_t width = std::min(outputs, inputs);
+  if (asked == int8 && width >= kLeastInt8Width && inputs <= kMostInt8Inputs && has(int8))
+    return int8;
+  if ((asked == int8 || asked == bf16) && width >= kLeastBf16Width && has(bf16)) return bf16;
+  return width >= kLeastPairedWidth && has(paired) ? paired : plain;
+}
+
+// In half cycles, for one step along the depth. Cores issue as many loads as multiply-adds, need
+// eight of those in flight, and spend about one more on the loop.
+constexpr std::size_t step_cost(Tile tile) {
+  return static_cast<std::size_t>(
+      std::max({tile.rows * tile.vectors, tile.rows + tile.vectors + 1, 9}) + 1);
+}
+
+// Covers a range of vectors with tiles, by calling visit(entry, first, count). The best tile comes
+// first and takes what it can, but avoids leaving one vector for the last, which is that narrow.
+template <typename Entries, typename Visit>
+constexpr void for_each_tile(const Entries& entries, std::size_t first, std::size_t end,
+                             const Visit& visit) {
+  for (std::size_t i = 0; first < end; ++i) {
+    const auto width = static_cast<std::size_t>(entries[i].tile.vectors);
+    std::size_t count = (end - first) / width * width;
+    if (count > 0 && first + count + 1 == end && i + 2 < std::size(entries)) count -= width;
+    if (count > 0) visit(entries[i], first, count);
+    first += count;
+  }
+}
+
+// Tokens go straight from their rows to an operand where those are whole vectors.
+constexpr bool quantises_rows(std::size_t inputs, std::size_t lanes) { return inputs % lanes == 0; }
+
+// A product that writes rows computes whole vectors of them. Where that would waste much, it makes
+// a block, which is then turned.
+constexpr bool turns_results(std::size_t outputs, std::size_t lanes) {
+  return outputs < 2 * lanes || (outputs % lanes != 0 && outputs < 8 * lanes);
+}
+
+// Samples of up to half a vector's tokens share their vectors, and need only one pass.
+constexpr bool is_short(std::size_t tokens, std::size_t lanes) { return 2 * tokens <= lanes; }
+
+// With this few outputs, a sum across the lanes for each result costs less than turning the tokens.
+constexpr bool takes_dot_products(Arithmetic arithmetic, std::size_t outputs, std::size_t inputs) {
+  return arithmetic == Arithmetic::plain && 5 * outputs <= inputs;
+}
+
+// The most tokens that External Attention takes at a time, for a product of this size.
+constexpr std::size_t most_chunk_tokens(std::size_t inputs, std::size_t slots, std::size_t lanes) {
+  return std::min<std::size_t>(inputs + slots <= 1024 ? 128 : 64, kMostVectors * lanes);
+}
+
+// An even number of near-equal chunks keeps two workers equally busy. The number of threads has no
+// say, so it cannot change the order of additions.
+constexpr std::size_t chunk_tokens(std::size_t tokens, std::size_t most) {
+  if (tokens <= 64) return most;
+  const std::size_t pairs = (tokens + (2 * most) - 1) / (2 * most);
+  const std::size_t groups = 2 * pairs * kTokenGroup;
+  return (tokens + groups - 1) / groups * kTokenGroup;
+}
+
+}  // namespace extattn

@@ -1,0 +1,75 @@
+// The one list of kernels. Each is a generator's name, and a member of a table in the runtime.
+#pragma once
+
+#include "generators/plan/targets.h"
+
+namespace extattn::plan {
+
+// A CPU's: for each tile of each set of products, for each set, and for each target.
+inline const Names kTiledKernels{"linear_to_rows", "linear_to_block", "convolution"};
+inline const Names kSetKernels{"rescale",       "rescale_and_divide", "quantise_tokens",
+                               "quantise_rows", "quantise_weights",   "quantise_image",
+                               "to_bfloats",    "to_bfloat_rows"};
+inline const Names kTargetKernels{"gather",
+                                  "scatter",
+                                  "copy_live",
+                                  "dot_products",
+                                  "column_logsumexp",
+                                  "final_weights",
+                                  "weigh_short_samples",
+                                  "size_limits",
+                                  "weight_sizes",
+                                  "gate",
+                                  "gate_channels_first",
+                                  "split_frequencies",
+                                  "turn",
+                                  "transpose",
+                                  "finish_attention",
+                                  "rotate",
+                                  "layer_norm",
+                                  "mean_pool",
+                                  "softmax",
+                                  "filter_along_x",
+                                  "filter_along_y",
+                                  "standardise"};
+
+// Whether a set has any use for one of its kernels.
+inline bool has_use_for(const ProductSet& set, const std::string& kernel) {
+  if (kernel == "convolution") return set.arithmetic != Arithmetic::paired;
+  if (kernel == "quantise_image") return set.group > 1;
+  if (kernel.starts_with("quantise")) return set.arithmetic != Arithmetic::plain;
+  return !kernel.starts_with("to_bfloat") || set.arithmetic == Arithmetic::bf16;
+}
+
+inline const Names kFixedPointKernels{"copy",
+                                      "transpose",
+                                      "from_floats",
+                                      "to_floats",
+                                      "from_bytes",
+                                      "to_8_bits",
+                                      "to_16_bits",
+                                      "rescale",
+                                      "add",
+                                      "split_frequencies",
+                                      "quantise_tokens",
+                                      "quantise_attention",
+                                      "quantise_weights",
+                                      "linear",
+                                      "wide_linear",
+                                      "gate",
+                                      "unit_rows",
+                                      "row_log_softmax",
+                                      "column_logsumexp"};
+
+// A GPU's: for each of the attention's tiles, for each of the layers', and once.
+inline const Names kGpuAttentionKernels{"weigh",    "weigh_aligned",    "weigh_strided",
+                                        "read_out", "read_out_aligned", "read_out_channels_first"};
+inline const Names kGpuLayerKernels{"linear", "convolution", "similarity", "read_out_values"};
+inline const Names kGpuPlainKernels{"column_logsumexp", "column_logsumexp_of_few_chunks",
+                                    "copy_out",         "gate_tokens",
+                                    "choose_slots",     "split_frequencies",
+                                    "rank_tokens",      "gather",
+                                    "count_tokens",     "layer_norm",
+                                    "mean_pool"};
+
+}  // namespace extattn::plan

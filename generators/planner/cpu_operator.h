@@ -1,0 +1,158 @@
+// Chooses the kernels of a generated operator for a CPU, by the rules of plan/cpu_costs.h that the
+// runtime will choose by.
+#pragma once
+
+#include <set>
+
+#include "generators/planner/cpu_tables.h"
+#include "generators/planner/request.h"
+
+namespace extattn::plan {
+
+// Puts the schedule's tiles ahead of `others`, and ends with a tile of one vector.
+inline void put_first(const Names& picked, std::vector<Tile> others, int lanes, ProductSet& set) {
+  const Tile last = set.tiles.back();
+  set.tiles.clear();
+  for (const std::string& name : picked) set.tiles.push_back(tile_named(name, lanes));
+  others.push_back(last);
+  for (const Tile tile : others) {
+    if (std::ranges::count(set.tiles, tile) == 0) set.tiles.push_back(tile);
+  }
+  std::ranges::stable_partition(set.tiles, [](Tile tile) { return tile.vectors > 1; });
+}
+
+class CpuOperator {
+ public:
+  CpuOperator(const Request& request, const CpuTarget& target, Schedule& schedule)
+      : request_(&request), build_{target, request.name}, lanes_(target.lanes) {
+    const Names picked =
+        schedule.declare_tiles(possible_tiles(target, 8), possible_tiles(target, 0));
+    if (!request.is("form", "sa")) declare_chunks(schedule);
+    add_every_size();
+    if (used_.contains(Arithmetic::paired) &&
+        schedule.declare("paired", {{"true", "false"}}) == "false")
+      used_.erase(Arithmetic::paired);
+    const bool prefetches = target.architecture != "x86" ||
+                            schedule.declare("prefetches", {{"true", "false"}}) == "true";
+    build_.product_parameters = {
+        "activations=false", request.is("form", "hybrid") ? "residuals=true" : "residuals=false",
+        prefetches ? "prefetches=true" : "prefetches=false"};
+    keep_used_sets(picked);
+    if (used_.size() > 1)
+      need({"quantise_tokens", "quantise_weights", "size_limits", "weight_sizes"});
+    build_.kernels = kernels_;
+  }
+
+  [[nodiscard]] const CpuBuild& build() const { return build_; }
+
+ private:
+  void need(const Names& kernels) { kernels_ = kernels_ + kernels; }
+
+  void declare_chunks(Schedule& schedule) {
+    Names all;
+    Names searched{"auto"};
+    for (size_t tokens = kTokenGroup; tokens <= kMostVectors * lanes_; tokens += kTokenGroup) {
+      all.push_back(std::to_string(tokens));
+      if (tokens <= 64 || tokens % 64 == 0 || tokens == 96) searched.push_back(all.back());
+    }
+    const std::string chosen = schedule.declare("chunk_tokens", {searched, all});
+    if (chosen != "auto") build_.chunk_tokens = chosen;
+  }
+
+  // A free size stands for one on each side of every rule.
+  void add_every_size() {
+    const std::vector<size_t> sizes{
+        1,          kLeastBf16Width,  kLeastInt8Width, kLeastPairedWidth,
+        2 * lanes_, (8 * lanes_) + 1, 8 * lanes_,      kMostInt8Inputs + 1};
+    for (const size_t factor : sizes) {
+      for (const size_t slots : sizes) {
+        runtime::Form form;
+        try {
+          form = request_->form(factor, slots);
+        } catch (const std::invalid_argument&) {
+          continue;  // it is past a limit
+        }
+        if (form.external) add(*form.external, sizes);
+        if (form.self) add(*form.self);
+      }
+    }
+    if (request_->is("form", "hybrid")) need({"split_frequencies"});
+  }
+
+  void add_product(size_t outputs, size_t inputs, bool takes_tokens) {
+    const auto is_built = [&](Arithmetic arithmetic) {
+      return std::ranges::count(build_.target.sets, arithmetic, &ProductSet::arithmetic) > 0;
+    };
+    used_.insert(choose_arithmetic(request_->precision(), outputs, inputs, is_built));
+    if (takes_tokens && quantises_rows(inputs, lanes_)) need({"quantise_rows"});
+  }
+
+  void add_rows(size_t outputs) {
+    need({"linear_to_rows"});
+    if (outputs % lanes_ != 0) need({"copy_live"});
+  }
+
+  void add(const runtime::ExternalForm& form, const std::vector<size_t>& fewer_slots) {
+    add_product(form.memory_slots(), form.inputs(), true);
+    add_product(form.outputs(), form.memory_slots(), false);
+    need({"gather", "linear_to_block", "rescale"});
+    if (takes_dot_products(Arithmetic::plain, form.memory_slots(), form.inputs()))
+      need({"dot_products"});
+    turns_results(form.outputs(), lanes_) ? need({"scatter"}) : add_rows(form.outputs());
+    if (request_->is("call_options", "true")) {
+      need({"scatter", "copy_live", "gate", "gate_channels_first"});
+      for (const size_t slots : fewer_slots)
+        add_product(form.outputs(), std::min(slots, form.memory_slots()), false);
+    }
+    const size_t tokens = request_->size("tokens");
+    const bool has_short = request_->is("form", "ea") && is_short(tokens, lanes_);
+    if (has_short) need({"weigh_short_samples"});
+    if (has_short && tokens != 0) return;
+    const Kept kept = kept_for(form.steps);
+    need({weigh_kernel(static_cast<size_t>(kept), false)});
+    if (request_->precision() != Arithmetic::plain)
+      need({weigh_kernel(static_cast<size_t>(kept), true)});
+    if (form.steps.has_column_step) need({"column_logsumexp"});
+    if (kept == Kept::logits) need({"final_weights"});
+    if (divides_rows(form.steps)) need({"rescale_and_divide"});
+  }
+
+  void add(const runtime::SelfForm& form) {
+    add_product(3 * form.channels, form.channels, true);
+    add_rows(3 * form.channels);
+    add_rows(form.channels);
+    need({"gather", "turn", "attend", "finish_attention", "to_bfloats", "to_bfloat_rows"});
+  }
+
+  // Plain f32 stays, for outliers and for a CPU that lacks an instruction. To keep the operator
+  // small, self-attention gets one tile, and so does a set that only stands in for another.
+  void keep_used_sets(const Names& picked) {
+    const bool stands_in =
+        !used_.contains(Arithmetic::plain) && !used_.contains(Arithmetic::paired);
+    used_.insert(Arithmetic::plain);
+    for (ProductSet& set : build_.target.sets) {
+      const bool attends =
+          !request_->is("form", "ea") &&
+          (set.arithmetic == Arithmetic::plain || request_->precision() != Arithmetic::plain);
+      std::erase_if(set.attend_tiles, [&](Tile tile) { return !attends || tile.vectors != 2; });
+      if (!used_.contains(set.arithmetic)) {
+        set.tiles.clear();
+      } else if (set.arithmetic == Arithmetic::plain && stands_in) {
+        set.tiles = {set.tiles.back()};
+      } else if (!picked.empty()) {
+        put_first(picked, {}, build_.target.lanes, set);
+      }
+    }
+    std::erase_if(build_.target.sets, [](const ProductSet& set) {
+      return set.tiles.empty() && set.attend_tiles.empty();
+    });
+  }
+
+  const Request* request_;
+  CpuBuild build_;
+  size_t lanes_;
+  Names kernels_;
+  std::set<Arithmetic> used_;
+};
+
+}  // namespace extattn::plan

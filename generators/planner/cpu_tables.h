@@ -1,0 +1,163 @@
+// Prints the commands that compile a CPU's kernels, and the tables through which the runtime calls
+// them. generators/cpu.cmake runs the one and writes the other.
+#pragma once
+
+#include <optional>
+
+#include "generators/plan/kernels.h"
+#include "generators/plan/normalisations.h"
+#include "generators/planner/schedule.h"
+
+namespace extattn::plan {
+
+// What is compiled for one target.
+struct CpuBuild {
+  CpuTarget target;
+  std::string library;
+  std::optional<Names> kernels;  // the others are null in the tables; unset for all of them
+  Names product_parameters;      // the generators'
+  std::string chunk_tokens = "0";
+};
+
+inline std::string weigh_kernel(size_t kept, bool is_coarse) {
+  return std::string("weigh_") + kKeptNames.at(kept) + (is_coarse ? "_coarse" : "");
+}
+
+class CpuTables {
+ public:
+  explicit CpuTables(std::string prefix) : prefix_(std::move(prefix)) {}
+
+  void add(const CpuBuild& build) {
+    build_ = &build;
+    const CpuTarget& target = build.target;
+    Names sets(static_cast<size_t>(Arithmetic::count), "nullptr");
+    for (const ProductSet& set : target.sets) {
+      add(set);
+      sets[static_cast<size_t>(set.arithmetic)] = "&" + set.name + "_products";
+    }
+    Names weigh;
+    for (size_t kept = 0; kept < kKeptNames.size(); ++kept) {
+      for (const bool is_coarse : {false, true}) {
+        const bool has_use =
+            !is_coarse || (kept != static_cast<size_t>(Kept::logits) && target.sets.size() > 1);
+        weigh.push_back(has_use ? compile(weigh_kernel(kept, is_coarse), "weigh", target.name, {},
+                                          {std::string("kept=") + kKeptNames[kept],
+                                           is_coarse ? "is_coarse=true" : "is_coarse=false"})
+                                : "nullptr");
+      }
+    }
+    Names entries{'"' + target.name + '"',
+                  "cpu::runs_" + target.name,
+                  std::to_string(target.lanes),
+                  build.chunk_tokens,
+                  braced(sets),
+                  braced(weigh)};
+    for (const std::string& kernel : kTargetKernels)
+      entries.push_back(compile(kernel, kernel, target.name, {}, {}));
+    targets_ += "    " + braced(entries) + ",\n";
+    library_ = build.library;
+  }
+
+  void print() {
+    // Each kernel's signature is taken from a generated header, which no parameter has a say in.
+    std::string includes;
+    const auto declare = [&](const std::string& kind, const Names& kernels,
+                             const std::string& parameters) {
+      std::string members;
+      for (const std::string& kernel : kernels) {
+        command(library_, signature(kernel), kernel, "c_header", {}, {parameters});
+        includes += "#include \"" + signature(kernel) + ".h\"\n";
+        members += "  decltype(&" + signature(kernel) + ") " + kernel + ";\n";
+      }
+      set_variable(kind + "_members", members);
+    };
+    declare("tiled", kTiledKernels, "activations=false");
+    declare("attend", {"attend"}, "");
+    declare("set", kSetKernels, "numbers=bf16");
+    declare("target", kTargetKernels, "");
+    declare("weigh", {"weigh"}, "");
+    set_variable("weigh_signature", signature("weigh"));
+    set_variable("cpu_includes", includes);
+    set_variable("declarations", declarations_);
+    set_variable("product_tables", products_);
+    set_variable("target_table", targets_);
+    std::printf("macro(extattn_compile_cpu_kernels)\n%sendmacro()\n", commands_.c_str());
+  }
+
+ private:
+  static std::string braced(const Names& entries) { return "{" + join(entries, ", ") + "}"; }
+
+  [[nodiscard]] std::string signature(const std::string& generator) const {
+    return prefix_ + "_" + generator + "_signature";
+  }
+
+  void command(const std::string& library, const std::string& name, const std::string& generator,
+               const std::string& emit, const Names& features, const Names& parameters) {
+    commands_ +=
+        join({"extattn_generate(", library, name, "PROGRAM extattn_generator GENERATOR", generator,
+              "EMIT", emit, "FEATURES", join(features), "PARAMETERS", join(parameters), ")\n"});
+  }
+
+  // Gives its entry in a table.
+  std::string compile(const std::string& kernel, const std::string& generator,
+                      const std::string& suffix, const Names& features, const Names& parameters) {
+    if (build_->kernels && !has(*build_->kernels, kernel)) return "nullptr";
+    const std::string name = prefix_ + "_" + kernel + "_" + suffix;
+    command(build_->library, name, generator, "object",
+            build_->target.features + features + Names{"large_buffers"}, parameters);
+    declarations_ += "decltype(" + signature(generator) + ") " + name + ";\n";
+    return name;
+  }
+
+  // Gives a span.
+  std::string add_tiles(const ProductSet& set, const std::string& type,
+                        const std::vector<Tile>& tiles, const Names& kernels) {
+    if (tiles.empty()) return "{}";
+    const std::string name = set.name + "_" + kernels.front() + "_tiles";
+    products_ += "inline constexpr " + type + " " + name + "[] = {\n";
+    for (const Tile tile : tiles) {
+      const std::string rows = std::to_string(tile.rows);
+      const std::string vectors = std::to_string(tile.vectors);
+      Names entries{braced({rows, vectors})};
+      for (const std::string& kernel : kernels) {
+        Names parameters{"numbers=" + set.numbers, "tile_rows=" + rows, "tile_vectors=" + vectors};
+        if (kernel.starts_with("linear")) parameters = parameters + build_->product_parameters;
+        entries.push_back(has_use_for(set, kernel)
+                              ? compile(kernel, kernel,
+                                        set.name + "_" + tile_name(tile, build_->target.lanes),
+                                        set.adds, parameters)
+                              : "nullptr");
+      }
+      products_ += "    " + braced(entries) + ",\n";
+    }
+    products_ += "};\n";
+    return name;
+  }
+
+  void add(const ProductSet& set) {
+    Names entries{'"' + set.name + '"',
+                  "cpu::runs_" + set.name,
+                  "Arithmetic{" + std::to_string(static_cast<int>(set.arithmetic)) + "}",
+                  std::to_string(set.group),
+                  add_tiles(set, "TileKernels", set.tiles, kTiledKernels),
+                  add_tiles(set, "AttendKernels", set.attend_tiles, {"attend"})};
+    for (const std::string& kernel : kSetKernels) {
+      // A set without tiles serves only self-attention.
+      const bool has_use =
+          has_use_for(set, kernel) && (!set.tiles.empty() || kernel.starts_with("to_bfloat"));
+      entries.push_back(has_use ? compile(kernel, kernel, set.name, {}, {"numbers=" + set.numbers})
+                                : "nullptr");
+    }
+    products_ += "inline constexpr Products " + set.name + "_products" + braced(entries) + ";\n";
+  }
+
+  std::string prefix_;
+  const CpuBuild* build_ = nullptr;
+  std::string library_;
+  std::string commands_;
+  std::string declarations_;
+  std::string products_;
+  std::string targets_;
+};
+
+}  // namespace extattn::plan

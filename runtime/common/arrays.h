@@ -1,0 +1,155 @@
+// The one list of the arrays that weights and calls point to, for whatever checks or copies them.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime/common/form.h"
+
+namespace extattn::runtime {
+
+enum class Use : std::uint8_t { optional_input, input, optional_output, output };
+
+// An array reaches from `before` elements ahead of its pointer, for `count` elements.
+struct Extent {
+  const char* name;
+  Use use;
+  size_t count;
+  size_t before = 0;
+
+  [[nodiscard]] bool is_written() const { return use >= Use::optional_output; }
+  [[nodiscard]] bool is_required() const {
+    return count > 0 && (use == Use::input || use == Use::output);
+  }
+};
+
+// The floats between x's samples, tokens and channels.
+struct Strides {
+  std::ptrdiff_t sample;
+  std::ptrdiff_t token;
+  std::ptrdiff_t channel;
+
+  bool operator==(const Strides&) const = default;
+};
+
+inline Strides dense_strides(const extattn_call& call, size_t channels) {
+  const auto tokens = static_cast<std::ptrdiff_t>(call.tokens);
+  const auto width = static_cast<std::ptrdiff_t>(channels);
+  return call.channels_first != 0 ? Strides{tokens * width, 1, tokens}
+                                  : Strides{tokens * width, width, 1};
+}
+
+// An axis of one element may come with any stride, so it gets the dense one.
+inline Strides strides_of_x(const Form& form, const extattn_call& call) {
+  const Strides dense = dense_strides(call, form.channels());
+  if (call.x_strides == nullptr) return dense;
+  return {call.batch > 1 ? call.x_strides[0] : dense.sample,
+          call.tokens > 1 ? call.x_strides[1] : dense.token,
+          form.channels() > 1 ? call.x_strides[2] : dense.channel};
+}
+
+inline Extent extent_of_x(const Form& form, const extattn_call& call) {
+  if (call.batch == 0 || call.tokens == 0) return {"x", Use::input, 0};
+  const Strides strides = strides_of_x(form, call);
+  Extent extent{"x", Use::input, 1};
+  for (const auto& [count, stride] :
+       {std::pair(call.batch, strides.sample), std::pair(call.tokens, strides.token),
+        std::pair(form.channels(), strides.channel)}) {
+    const auto step = static_cast<size_t>(stride);
+    const size_t reach = saturating_multiply(count - 1, stride < 0 ? 0 - step : step);
+    extent.count = saturating_add(extent.count, reach);
+    if (stride < 0) extent.before += reach;
+  }
+  return extent;
+}
+
+inline Extent extent_of_y(const Form& form, const extattn_call& call) {
+  return {"y", Use::output,
+          saturating_multiply(saturating_multiply(call.batch, call.tokens), form.out_channels())};
+}
+
+inline const float* token_of(const extattn_call& call, const Strides& strides, size_t sample,
+                             size_t token) {
+  return call.x + (static_cast<std::ptrdiff_t>(sample) * strides.sample) +
+         (static_cast<std::ptrdiff_t>(token) * strides.token);
+}
+
+inline void copy_token(const extattn_call& call, const Strides& strides, size_t sample,
+                       size_t token, size_t channels, float* to) {
+  const float* const from = token_of(call, strides, sample, token);
+  if (strides.channel == 1) {
+    std::copy_n(from, channels, to);
+    return;
+  }
+  for (size_t i = 0; i < channels; ++i)
+    to[i] = from[static_cast<std::ptrdiff_t>(i) * strides.channel];
+}
+
+inline bool is_live(const extattn_call& call, size_t sample, size_t token) {
+  return call.mask == nullptr || call.mask[(sample * call.tokens) + token] != 0;
+}
+
+// Writes the indices of a sample's live tokens, and returns their count. There is a mask.
+inline size_t list_live_tokens(const extattn_call& call, size_t sample, std::uint32_t* places) {
+  const std::uint8_t* const mask = call.mask + (sample * call.tokens);
+  size_t count = 0;
+  for (size_t token = 0; token < call.tokens; ++token) {
+    places[count] = static_cast<std::uint32_t>(token);
+    count += mask[token] != 0 ? 1 : 0;
+  }
+  return count;
+}
+
+inline extattn_weights weights_of_sample(const Form& form, extattn_weights weights, size_t sample) {
+  if (weights.memories_per_sample != 0 && form.external) {
+    weights.mk += sample * form.external->key_floats();
+    weights.mv += sample * form.external->value_floats();
+  }
+  return weights;
+}
+
+inline constexpr size_t kWeightArrays = 10;
+inline constexpr size_t kCallArrays = 6;
+
+// Each of these calls visit(pointer, Extent), and the visitor may change the pointer.
+
+template <typename Weights, typename Visit>
+void for_each_weight(const ExternalForm& form, Weights& weights, size_t batch, const Visit& visit) {
+  const size_t pairs = weights.memories_per_sample != 0 ? batch : 1;
+  visit(weights.mk, {"mk", Use::input, saturating_multiply(pairs, form.key_floats())});
+  visit(weights.mv, {"mv", Use::input, saturating_multiply(pairs, form.value_floats())});
+  visit(weights.key_bias, {"key_bias", Use::optional_input, form.memories() * form.memory_slots()});
+  visit(weights.value_bias, {"value_bias", Use::optional_input, form.memories() * form.outputs()});
+  visit(weights.gate_weight, {"gate_weight", Use::optional_input, form.channels});
+  visit(weights.gate_bias, {"gate_bias", Use::optional_input, 1});
+}
+
+template <typename Weights, typename Visit>
+void for_each_weight(const Form& form, Weights& weights, size_t batch, const Visit& visit) {
+  if (form.external) for_each_weight(*form.external, weights, batch, visit);
+  if (!form.self) return;
+  const size_t channels = form.channels();
+  visit(weights.qkv, {"qkv", Use::input, 3 * channels * channels});
+  visit(weights.out, {"out", Use::input, channels * channels});
+  visit(weights.qkv_bias, {"qkv_bias", Use::optional_input, 3 * channels});
+  visit(weights.out_bias, {"out_bias", Use::optional_input, channels});
+}
+
+// All but the weights, the workspace and quantised arrays.
+template <typename Call, typename Visit>
+void for_each_array(const Form& form, Call& call, const Visit& visit) {
+  const size_t tokens = saturating_multiply(call.batch, call.tokens);
+  const size_t slots = form.external ? form.external->all_slots() : 0;
+  if (call.quantised == nullptr) {
+    visit(call.x, extent_of_x(form, call));
+    visit(call.y, extent_of_y(form, call));
+  }
+  visit(call.mask, {"mask", Use::optional_input, tokens});
+  visit(call.active_slots, {"active_slots", Use::optional_input, call.batch});
+  visit(call.used_slots, {"used_slots", Use::optional_output, call.batch});
+  visit(call.attention, {"attention", Use::optional_output, saturating_multiply(tokens, slots)});
+}
+
+}  // namespace extattn::runtime

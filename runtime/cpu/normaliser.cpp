@@ -1,0 +1,150 @@
+#include "runtime/cpu/normaliser.h"
+
+#include <algorithm>
+
+namespace extattn::runtime {
+namespace {
+
+constexpr size_t kMostPrefetched = size_t{1} << 16;
+
+}  // namespace
+
+Normaliser::Scratch Normaliser::take_scratch(Arena& arena, const Target& target,
+                                             const ExternalForm& form, size_t chunks,
+                                             size_t workers) {
+  const size_t columns = form.heads * round_up(form.slots, target.lanes);
+  return {arena.take(chunks, columns), arena.take(chunks, columns),
+          arena.take_for_each(workers, columns), arena.take_for_each(workers, columns),
+          arena.take(1, columns).data};
+}
+
+Normaliser::Normaliser(const Cpu& cpu, const ExternalForm& form, const Scratch& scratch,
+                       size_t slots, size_t tokens)
+    : target_(cpu.target),
+      form_(&form),
+      scratch_(scratch),
+      kept_(kept_for(form.steps)),
+      is_coarse_(kept_ != Kept::logits && choose_products(*cpu.target, cpu.precision).group > 1),
+      slots_(slots),
+      padded_slots_(round_up(slots, cpu.target->lanes)),
+      tokens_(tokens) {
+  std::fill_n(scratch.zeros, form.heads * padded_slots_, 0.0F);
+}
+
+float* Normaliser::rows_of(const Scores& scores, size_t head) const {
+  return scores.block.data + ((head - scores.heads.begin) * slots_ * target_->lanes);
+}
+
+void Normaliser::claim(Range chunks) const {
+  for (const Rows<float>& sums : {scratch_.peaks, scratch_.totals})
+    std::fill(sums[chunks.begin], sums[chunks.end], 0.0F);
+}
+
+void Normaliser::weigh(const Scores& scores) const {
+  const auto kernel = target_->weigh[(2 * static_cast<size_t>(kept_)) + (is_coarse_ ? 1 : 0)];
+  for (size_t head = scores.heads.begin; head < scores.heads.end; ++head) {
+    float* const own = rows_of(scores, head);
+    call_kernel(kernel, slots_, scores.vectors, own, scores.block.stride, scores.live,
+                form_->steps.first, own, own, scratch_.peaks[scores.chunk] + (head * padded_slots_),
+                scratch_.totals[scores.chunk] + (head * padded_slots_));
+  }
+}
+
+void Normaliser::find_logsumexp(size_t chunks, size_t worker) const {
+  const size_t columns = form_->heads * padded_slots_;
+  if (!form_->steps.has_column_step) {
+    std::fill_n(scratch_.logsumexp[worker], columns, 0.0F);
+    return;
+  }
+  // The kernel reads these a column at a time, and would wait for each line that another core
+  // wrote.
+  const size_t floats = std::min(scratch_.totals.stride * chunks, kMostPrefetched);
+  for (size_t i = 0; i < floats; i += kCacheLine / sizeof(float)) {
+    __builtin_prefetch(scratch_.peaks.data + i, 0, 2);
+    __builtin_prefetch(scratch_.totals.data + i, 0, 2);
+  }
+  call_kernel(target_->column_logsumexp, columns, chunks, scratch_.peaks.data, scratch_.totals.data,
+              scratch_.totals.stride, form_->steps.column_floor, scratch_.logsumexp[worker]);
+}
+
+void Normaliser::rescale(const Products& products, const Scores& scores, size_t head, size_t worker,
+                         const Operand& to) const {
+  const size_t column = head * padded_slots_;
+  call_kernel(divides_rows(form_->steps) ? products.rescale_and_divide : products.rescale, slots_,
+              scores.vectors, scores.block.stride, to.words.stride, rows_of(scores, head),
+              scratch_.peaks[scores.chunk] + column, scratch_.logsumexp[worker] + column,
+              form_->steps.row_eps, form_->gain(tokens_), to.centre, scratch_.factors[worker],
+              to.words.data, to.term(Term::scale), to.term(Term::offset));
+}
+
+// Attention is often nearly uniform, so its mean is taken off.
+Operand Normaliser::shaped_for(const Linear& values, Operand room) const {
+  room.words.stride = divide_up(values.inputs(), values.products().group) * target_->lanes;
+  if (!values.is_plain()) {
+    room.centre =
+        form_->gain(tokens_) / static_cast<float>(form_->steps.ends_with_rows ? slots_ : tokens_);
+  }
+  return room;
+}
+
+Operand Normaliser::quantise(const Scores& scores, const Linear& values, size_t worker,
+                             Operand room) const {
+  room = shaped_for(values, room);
+  call_kernel(values.products().rescale, values.inputs(), scores.vectors, scores.block.stride,
+              room.words.stride, scores.block.data, scratch_.zeros, scratch_.zeros, 0, 1,
+              room.centre, scratch_.factors[worker], room.words.data, room.term(Term::scale),
+              room.term(Term::offset));
+  return room;
+}
+
+void Normaliser::copy_out(Rows<const float> weights, size_t head, Rows<float> attention,
+                          size_t tokens) const {
+  if (attention.data == nullptr) return;
+  const Rows<float> to = attention.from(0, head * form_->slots);
+  scatter(*target_, weights, slots_, tokens, to);
+  for (size_t token = 0; slots_ < form_->slots && token < tokens; ++token)
+    std::fill(to[token] + slots_, to[token] + form_->slots, 0.0F);
+}
+
+Operand Normaliser::finish(const Scores& scores, const Linear& values, size_t worker, Operand room,
+                           Rows<float> attention, size_t tokens) const {
+  const Products& plain = plain_products(*target_);
+  if (kept_ != Kept::logits && scores.heads.size() == 1) {
+    if (attention.data != nullptr) {
+      rescale(plain, scores, scores.heads.begin, worker, room);
+      copy_out({reinterpret_cast<float*>(room.words.data), room.words.stride}, scores.heads.begin,
+               attention, tokens);
+    }
+    room = shaped_for(values, room);
+    rescale(values.products(), scores, scores.heads.begin, worker, room);
+    return room;
+  }
+  for (size_t head = scores.heads.begin; head < scores.heads.end; ++head) {
+    const Block own{rows_of(scores, head), scores.block.stride};
+    if (kept_ == Kept::logits) {
+      call_kernel(target_->final_weights, slots_, scores.vectors, own.data, own.stride, scores.live,
+                  scratch_.logsumexp[worker] + (head * padded_slots_), form_->steps.ends_with_rows,
+                  form_->steps.row_floor, form_->gain(tokens_), own.data);
+    } else {
+      rescale(plain, scores, head, worker, {Operand::plain(own).words, room.terms});
+    }
+    copy_out(own, head, attention, tokens);
+  }
+  return quantise(scores, values, worker, room);
+}
+
+Operand Normaliser::finish_short_samples(const Scores& scores, size_t sample_lanes,
+                                         const Linear& values, Operand room, Rows<float> attention,
+                                         size_t tokens) const {
+  const Steps& steps = form_->steps;
+  for (size_t head = scores.heads.begin; head < scores.heads.end; ++head) {
+    const Block own{rows_of(scores, head), scores.block.stride};
+    call_kernel(target_->weigh_short_samples, slots_, scores.vectors, own.data, own.stride,
+                scores.live, sample_lanes, steps.first, steps.has_column_step, steps.column_floor,
+                steps.ends_with_rows, steps.row_floor, form_->scale_by_tokens, own.data, own.data);
+    copy_out(own, head, attention, tokens);
+  }
+  return values.is_plain() ? Operand::plain(scores.block) : quantise(scores, values, 0, room);
+}
+
+}  // namespace extattn::runtime

@@ -1,0 +1,115 @@
+#include "runtime/cuda/hybrid_attention.h"
+
+#include <gpu_kernels.h>
+
+#include "runtime/cuda/external_attention.h"
+#include "runtime/cuda/self_attention.h"
+#include "runtime/cuda/views.h"
+
+namespace extattn::runtime::gpu {
+namespace {
+
+// Neighbours and windows count live tokens only, so those are brought to each sample's front.
+class LiveTokens {
+ public:
+  LiveTokens(const extattn_call& call, size_t channels, const Strides& x_strides, Arena& arena)
+      : call_(&call), channels_(channels), x_strides_(x_strides), dense_(call) {
+    const Strides dense = dense_strides(call, channels);
+    const size_t rows = call.batch * call.tokens;
+    dense_.x_strides = nullptr;
+    if (call.mask != nullptr || x_strides != dense)
+      dense_.x = gathered_ = arena.take(rows, channels).data;
+    if (call.mask == nullptr) return;
+    dense_.y = arena.take(rows, channels).data;
+    dense_.mask = is_filled_ = arena.take<std::uint8_t>(1, rows).data;
+    indices_ = arena.take<std::int32_t>(4, rows);
+  }
+
+  [[nodiscard]] const extattn_call& dense_call() const { return dense_; }
+
+  void gather(Queue& queue) const {
+    const extattn_call& call = *call_;
+    if (call.mask != nullptr) {
+      const size_t groups = divide_up(call.tokens, kRankGroup);
+      queue.device->kernels().rank_tokens(
+          &queue, for_each_sample(call.mask, call.tokens, call.batch),
+          for_each_sample(indices_[kCounts], groups, call.batch),
+          for_each_sample(indices_[kBefore], groups, call.batch),
+          for_each_sample(indices_[kRank], call.tokens, call.batch),
+          for_each_sample(indices_[kSource], call.tokens, call.batch),
+          for_each_sample(is_filled_, call.tokens, call.batch));
+    }
+    if (gathered_ != nullptr) {
+      move(queue, call.x, x_strides_, call.mask != nullptr ? indices_[kSource] : nullptr,
+           gathered_);
+    }
+  }
+
+  void scatter(Queue& queue) const {
+    if (call_->mask == nullptr) return;
+    move(queue, dense_.y, dense_strides(dense_, channels_), indices_[kRank], call_->y);
+  }
+
+ private:
+  enum Indices : std::uint8_t { kCounts, kBefore, kRank, kSource };
+
+  void move(Queue& queue, const float* from, const Strides& strides, const std::int32_t* index,
+            float* to) const {
+    const size_t tokens = call_->tokens;
+    queue.device->kernels().gather(
+        &queue,
+        strided(from, axis(channels_, strides.channel), axis(tokens, strides.token),
+                axis(call_->batch, strides.sample)),
+        index != nullptr, for_each_sample(index, tokens, call_->batch),
+        view(Rows<float>{to, tokens * channels_}, channels_, tokens, call_->batch));
+  }
+
+  const extattn_call* call_;
+  size_t channels_;
+  Strides x_strides_;
+  extattn_call dense_;
+  float* gathered_ = nullptr;
+  std::uint8_t* is_filled_ = nullptr;
+  Rows<std::int32_t> indices_;
+};
+
+}  // namespace
+
+void run_hybrid(const Device& device, const Form& form, const extattn_call& call,
+                const Strides& x_strides, const float* residual, Arena& arena, Queue* queue) {
+  if (!form.self) return;
+  const size_t channels = form.channels();
+  const size_t rows = call.batch * call.tokens;
+  const LiveTokens live(call, channels, x_strides, arena);
+  if (queue != nullptr) live.gather(*queue);
+
+  extattn_call self_call = live.dense_call();
+  const float* external_y = nullptr;
+  if (form.external) {
+    float* const low = arena.take(rows, channels).data;
+    const float* const high = arena.take(rows, channels).data;
+    // The first pass has finished with `low` before the second writes over it.
+    extattn_call external_call = self_call;
+    external_call.x = external_y = external_call.y = low;
+    const ExternalAttention external(device, *form.external, external_call,
+                                     dense_strides(call, channels), arena);
+    if (queue != nullptr) {
+      const auto all = [&](const float* tokens) {
+        return view(Rows<const float>{tokens, call.tokens * channels}, channels, call.tokens,
+                    call.batch);
+      };
+      device.kernels().split_frequencies(queue, all(self_call.x), static_cast<int>(form.over),
+                                         static_cast<std::int32_t>(form.grid_width), all(low),
+                                         all(high));
+      external.run(*queue);
+    }
+    self_call.x = high;
+  }
+
+  const SelfAttention self(*form.self, self_call, arena);
+  if (queue == nullptr) return;
+  self.run(*queue, external_y, residual);
+  live.scatter(*queue);
+}
+
+}  // namespace extattn::runtime::gpu
