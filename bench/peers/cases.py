@@ -89,6 +89,9 @@ def make_case(shape: dict[str, Any], batch_factor: int) -> Case:
     x = normal(batch, *((channels, tokens) if channels_first else (tokens, channels)), fan_in=1)
     lengths = random.integers(1, tokens, (batch, 1), endpoint=True)
     mask = np.arange(tokens) < lengths if shape.get("ragged") else None
+    if "live_share" in shape:
+        mask = random.random((batch, tokens)) < shape["live_share"]
+        mask[:, 0] = True
     return Case(shape["name"], x, mask, tuple(weights), form, channels_first)
 
 

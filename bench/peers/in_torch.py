@@ -19,6 +19,13 @@ def _inputs(case: Case, device: str) -> list[torch.Tensor]:
 def peers(case: Case, device: str, with_compiled: bool) -> Iterator[Runner]:
     module, inputs = Plain(case).to(device), _inputs(case, device)
     yield Runner("torch", "f32", functools.partial(module, *inputs))
+
+    def in_bf16() -> torch.Tensor:
+        with torch.autocast(device, torch.bfloat16):
+            return torch.as_tensor(module(*inputs))
+
+    if device == "cpu":
+        yield Runner("torch", "bf16", in_bf16)
     if with_compiled:
         torch.compiler.reset()
         # Freezing is what lets Inductor pack the weights ahead of time.

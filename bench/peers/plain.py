@@ -35,11 +35,16 @@ class Plain(nn.Module):
 
     def external(self, x: Tensor, mask: Tensor | None) -> Tensor:
         mk, mv = self.weights[0], self.weights[1]
+        if not self.channels_first:
+            return self.tokens_first(x, mask)
+        if self.heads > 1 or self.head_mode == "split":
+            return self.tokens_first(x.mT, mask).mT.contiguous()
+        padding = None if mask is None else ~mask[:, None]
+        return mv @ self.normalise(mk @ x, 2, 1, padding)  # type: ignore[no-any-return]
+
+    def tokens_first(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        mk, mv = self.weights[0], self.weights[1]
         padding = None if mask is None else ~mask
-        if self.channels_first:
-            if self.heads > 1 or padding is not None:
-                raise ValueError("a channels-first workload must have one head and no mask")
-            return mv @ self.normalise(mk @ x, 2, 1, None)  # type: ignore[no-any-return]
         if self.heads == 1 and self.head_mode != "split":
             padding = None if padding is None else padding[..., None]
             return F.linear(self.normalise(F.linear(x, mk), 1, 2, padding), mv)

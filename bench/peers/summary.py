@@ -31,7 +31,9 @@ def ratios(timings: list[Timing]) -> dict[str, float]:
         fastest = min(t.microseconds for t in peers if t.precision in as_wide_as(ours.precision))
         found[f"fastest / {ours.precision}"] = fastest / ours.microseconds
         if ours.precision == "f32":
-            for peer in (t for t in peers if t.library.startswith("torch")):
+            for peer in (
+                t for t in peers if t.library.startswith("torch") and t.precision == "f32"
+            ):
                 found[f"{peer.library} / f32"] = peer.microseconds / ours.microseconds
     return found
 

@@ -8,7 +8,6 @@ from extattn.report.spread import Spread, geometric_mean
 
 _RIVALS = {
     "Over the default": ("default",),
-    "Over the library": ("library",),
     "Over the better autoscheduler": ("Adams2019", "Mullapudi2016"),
 }
 
@@ -19,7 +18,7 @@ def winners(*runs: Run) -> Table:
     for run in runs:
         shares = {(point.name, point.variant): value_cell(point) for point in run.points}
         for study in run.studies:
-            row = study.name if study.kind == "measured" else f"{study.target}, {study.metric}"
+            row = study.name if len(runs) == 1 else f"{study.target}, {study.metric}"
             points = {point.variant: point for point in finalists(study)}
             winner = points[study.winner]
             entries.append((row, "Tuned, µs" if shares else "Tuned", value_cell(winner)))
@@ -28,9 +27,8 @@ def winners(*runs: Run) -> Table:
                 if gain := min(filter(None, over), key=lambda each: each.median, default=None):
                     gains.setdefault(column, []).append(gain)
                     entries.append((row, column, ratio_cell(gain)))
-            for variant, column in ((OURS, "Tuned, of peak"), ("library", "Library, of peak")):
-                if share := shares.get((study.name, variant)):
-                    entries.append((row, column, share))
+            if share := shares.get((study.name, OURS)):
+                entries.append((row, "Tuned, of the plain peak", share))
     if len(runs) == 1:
         entries += [("Geometric mean", c, ratio_cell(geometric_mean(g))) for c, g in gains.items()]
     return pivot("", "N x D x S" if len(runs) == 1 else "", entries)

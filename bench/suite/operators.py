@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from extattn.report.readers import read_all
-from extattn.report.results import OURS, Figure, Study, write
+from extattn.report.results import Figure, Study, write
 
 SHAPES = Path(__file__).parents[1] / "tuning-shapes.json"
 ON_THIS_CPU = ("--shapes", str(SHAPES), "--trials", "40")
@@ -37,11 +37,8 @@ def _sizes_of(study: Study) -> list[int]:
 def _shares_of_peak(study: Study, gflops: float) -> list[Figure]:
     tokens, channels, slots = _sizes_of(study)
     least = 4e-3 * tokens * channels * slots / gflops
-    return [
-        Figure("of_peak", study.name, study.target, "measured", [least / t for t in times], variant)
-        for name, variant in ((study.winner, OURS), ("library", "library"))
-        if (times := study.finalists.get(name))
-    ]
+    shares = [least / time for time in study.finalists[study.winner]]
+    return [Figure("of_peak", study.name, study.target, "measured", shares)]
 
 
 def merge(folder: Path, peak_gflops: Callable[[], float] | None, out: Path) -> None:

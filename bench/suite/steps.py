@@ -95,12 +95,17 @@ def available() -> dict[str, Step]:
         "x86-classifier": partial(_classifier, cpus),
         "peers-1-thread": peers(),
         "peers-2-threads": peers("--threads", "2"),
+        "peers-avx2": peers("--avx2"),
+        "sweep": partial(_run, ROOT / "bench/sweep", "--json"),
         "sizes": partial(_sizes, list(runs_here)),
     }
     for target in ("neon", "hexagon", "cuda"):
         steps[f"model-{target}"] = partial(_run, ROOT / "bench/model", target)
     steps["operator-sizes"] = operators.sizes
     steps["tune"] = partial(operators.tune, operators.ON_THIS_CPU, _peak_gflops)
+    if "avx2" in cpus:
+        options = (*operators.ELSEWHERE, "--target", "avx2")
+        steps["tune-avx2"] = partial(operators.tune, options, None)
     # The models' steps have installed the toolchains.
     for target in ("neon", "hexagon", *(["cuda"] if runs_here.get("cuda") else [])):
         options = (*operators.ELSEWHERE, "--target", target)

@@ -54,4 +54,4 @@ def test_the_runtime_and_the_kernels_link_with_nothing_left_undefined(tmp_path):
         *("-o", library),
     )
     defined = run("llvm-nm-19", "-j", "--defined-only", library).split()
-    assert {"_extattn_run", "_extattn_linear_neon_sdot_6x16"} <= set(defined)
+    assert {"_extattn_run", "_extattn_linear_to_rows_neon_sdot_4x16"} <= set(defined)

@@ -29,8 +29,6 @@ def test_a_stored_schedule_gives_a_library_for_any_build_system(generate, tmp_pa
     assert done.returncode == 0, done.stderr
     assert done.stdout.splitlines() == [str(out / "libop.a"), str(out / "op.h")]
     assert {file.name for file in out.iterdir()} == {"libop.a", "op.h"}
-    # Only the schedule asks for prefetches.
-    assert "prefetch" in run("objdump", "-d", out / "libop.a")
 
     (out / "user.c").write_text(caller("op"))
     link = ["-I.", "-L.", "-lop", "-lstdc++", "-lm", "-Wl,--no-undefined"]
@@ -40,6 +38,28 @@ def test_a_stored_schedule_gives_a_library_for_any_build_system(generate, tmp_pa
     weights, x = memories(rng, 20, 10), normal(rng, 2, 150, 20)
     got = call(ctypes.CDLL(str(out / "user.so")), "op", x, weights)
     assert_close(got, reference.external_attention(x, **weights))
+
+
+@pytest.mark.parametrize(
+    ("version", "parameters", "tile", "prefetches"),
+    [
+        (1, {"engine": "library", "tile": "6x8"}, "4x8", True),
+        (1, {"engine": "library", "tile": "12x4", "second_tile": "none"}, "8x4", True),
+        (1, {"engine": "fused", "chunk_tokens": "1000", "prefetches": "false"}, "4x8", False),
+        (2, {"tile": "2x16", "chunk_tokens": "32", "prefetches": "false"}, "2x16", False),
+    ],
+)
+def test_each_version_of_a_schedule_shapes_the_kernels(
+    generate, tmp_path, version, parameters, tile, prefetches
+):
+    stored = {"extattn_schedule": version, "parameters": parameters}
+    (tmp_path / "stored").write_text(json.dumps(json.loads(SCHEDULE.read_text()) | stored))
+    done = generate("op", *SHAPE, "--schedule", tmp_path / "stored", "--out", tmp_path)
+    assert done.returncode == 0, done.stderr
+    listing = run("objdump", "-d", tmp_path / "libop.a")
+    product = listing.partition(f"<op_extattn_linear_to_block_baseline_{tile}>:")[2]
+    assert product
+    assert ("prefetch" in product.partition("file format")[0]) == prefetches
 
 
 def test_a_schedule_as_editors_save_it_gives_the_same_library(generate, tmp_path):
@@ -79,7 +99,7 @@ def assert_refused(generate, folder, arguments, reason, name="op"):
         ("--channels 0", "CHANNELS must be a whole number from 1"),
         ("--tokens 99999999999999999999", "TOKENS must be a whole number from 1"),
         ("--eps nan", "EPS must be a number"),
-        ("--channels 10 --heads 4 --head-mode split", "HEADS (4) must divide CHANNELS (10)"),
+        ("--channels 10 --heads 4 --head-mode split", "heads (4) must divide channels (10)"),
         ("--form sa --slots 8", "FORM sa takes no SLOTS"),
         ("--form sa --scale-by-tokens", "FORM sa takes no SCALE_BY_TOKENS"),
         ("--slots 1025 --target cuda", "target cuda takes at most 1024 slots, not 1025"),
@@ -105,13 +125,14 @@ def test_a_name_must_suit_c(generate, tmp_path, name):
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [
-        ({"extattn_schedule": 2}, "changed.schedule is a schedule of version 2, and this extattn"),
+        ({"extattn_schedule": 3}, "changed.schedule is a schedule of version 3, and this extattn"),
         ({"extattn_schedule": "one"}, "changed.schedule is not a schedule"),
         ({"target": "avx2"}, "is for target avx2, which is not among its TARGETS"),
         ({"workload": {"slots": 12}}, "was tuned for SLOTS 12, not 10"),
-        ({"parameters": {"unroll": "3"}}, "unroll cannot be 3"),
+        ({"parameters": {"prefetches": "3"}}, "prefetches cannot be 3"),
+        ({"extattn_schedule": 2}, "cannot be used: this extattn has no parameter"),
         ({"parameters": {"unrol": "2"}}, 'has no parameter "unrol"'),
-        ({"parameters": {"key_tile.slots": "2x5x8"}}, "the tile 2x5x8 in the schedule"),
+        ({"parameters": {"tile": "2x5x8"}}, "tile cannot be 2x5x8"),
         ({"parameters": {"unroll": "$(touch x)"}}, 'has a bad value for "unroll"'),
         ({"parameters": None}, 'has no "parameters"'),
     ],
@@ -138,7 +159,7 @@ def test_a_broken_schedule_is_named(generate, tmp_path, content, reason):
 
 def test_the_main_build_takes_schedules(tmp_path):
     (tmp_path / "tuned").mkdir()
-    (tmp_path / "tuned/fused.schedule").write_bytes(SCHEDULE.read_bytes())
+    (tmp_path / "tuned/stored.schedule").write_bytes(SCHEDULE.read_bytes())
     tiles = json.loads(SCHEDULE.read_text()) | {"parameters": {"engine": "library", "tile": "2x16"}}
     (tmp_path / "tuned/tiles.schedule").write_text(json.dumps(tiles))
     options = ["CPU_TARGETS=baseline", "CUDA=OFF", "BUILD_CLASSIFIER=OFF", "BUILD_TESTS=OFF"]
@@ -147,8 +168,7 @@ def test_the_main_build_takes_schedules(tmp_path):
     run("cmake", "-GNinja", "-S", ROOT, "-B", build, *(f"-DEXTATTN_{each}" for each in options))
     run("cmake", "--build", build, "--target", "extattn")
     symbols = run("nm", build / "lib/libextattn.a")
-    assert "extattn_fused_baseline_0_weigh" in symbols
-    assert "extattn_linear_baseline_2x16" in symbols
+    assert "extattn_linear_to_block_baseline_2x16" in symbols
 
     general = caller("extattn").replace("<extattn.h>", "<extattn/extattn.h>")
     config = "&(extattn_ea_config){channels, slots, weights.mk, weights.mv}"
@@ -156,7 +176,6 @@ def test_the_main_build_takes_schedules(tmp_path):
     link = [f"-I{ROOT}/runtime/include", "lib/libextattn.a", "-lstdc++", "-lm"]
     run("cc", "-shared", "-fPIC", "user.c", "-o", "user.so", *link, cwd=build)
     library, rng = ctypes.CDLL(str(build / "user.so")), np.random.default_rng(2)
-    # The fused kernels' own shape, then calls that they must leave to the others.
     for tokens, channels, is_masked in [(150, 20, 0), (150, 20, 1), (151, 20, 0), (150, 64, 0)]:
         weights = {"mk": normal(rng, 10, channels), "mv": normal(rng, channels, 10)}
         x = normal(rng, 2, tokens, channels)

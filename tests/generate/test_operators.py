@@ -11,8 +11,7 @@ import reference
 from extattn.generate.request import cmake_arguments
 from paths import BIN
 
-# With D and S fixed, each has fused kernels.
-FUSED = {
+FIXED = {
     "unit": {"tokens": 49, "channels": 40, "slots": 24},
     "any_tokens": {
         "channels": 20,
@@ -41,11 +40,16 @@ OTHERS = {
     "any_size": "",
     "masked": "CHANNELS 24 SLOTS 8 SCALE_BY_TOKENS CALL_OPTIONS TARGETS baseline",
     "narrow": "FORM hybrid PRECISION int8 CHANNELS 64 SLOTS 32 SA_HEADS 2 TARGETS avx512",
+    "any_int8": "PRECISION int8 NORM softmax_l1 CALL_OPTIONS",
     "local": "FORM sa PRECISION int8 SA_HEADS 2 WINDOW 5 TARGETS avx2",
     "on_gpu": "CHANNELS 32 SLOTS 600 SCALE_BY_TOKENS TARGETS cuda SCHEDULE one_tile.schedule",
 }
 SCALED = {"scale_by_tokens": True}
-FREE_SIZES = {"any_size": "channels, slots, ", "local": "channels, "}
+FREE_SIZES = {
+    "any_int8": "channels, slots, ",
+    "any_size": "channels, slots, ",
+    "local": "channels, ",
+}
 ONE_TILE = """{"extattn_schedule": 1, "target": "cuda", "workload": {},
                "parameters": {"tile": "64x32x16"}}"""
 
@@ -54,7 +58,7 @@ ONE_TILE = """{"extattn_schedule": 1, "target": "cuda", "workload": {},
 def build(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     run("cmake", "--install", BIN.parent, "--prefix", folder / "prefix")
-    requests = {name: " ".join(cmake_arguments(form)) for name, form in FUSED.items()} | OTHERS
+    requests = {name: " ".join(cmake_arguments(form)) for name, form in FIXED.items()} | OTHERS
     lines = [
         "cmake_minimum_required(VERSION 3.28)",
         "project(user LANGUAGES C)",
@@ -96,19 +100,19 @@ def expected(x, weights, form):
     return reference.external_attention(x, **weights, **options)
 
 
-@pytest.mark.parametrize("name", FUSED)
-def test_fused_kernels_match_the_reference(library, cpu_targets, rng, name):
-    form = FUSED[name]
+@pytest.mark.parametrize("name", FIXED)
+def test_fixed_sizes_match_the_reference(library, cpu_targets, rng, name):
+    form = FIXED[name]
     weights = memories(rng, **form)
-    for tokens in [form["tokens"]] if "tokens" in form else [1, 15, 96, 97, 1000]:
+    for tokens in [form["tokens"]] if "tokens" in form else [1, 3, 15, 96, 97, 1000]:
         x = normal(rng, 3, tokens, form["channels"])
         for target in cpu_targets:
             assert_close(call(library, name, x, weights, target=target), expected(x, weights, form))
 
 
-@pytest.mark.parametrize("name", FUSED)
-def test_fused_kernels_take_large_scores_and_zero_tokens(library, rng, name):
-    form = FUSED[name]
+@pytest.mark.parametrize("name", FIXED)
+def test_fixed_sizes_take_large_scores_and_zero_tokens(library, rng, name):
+    form = FIXED[name]
     weights = memories(rng, **form)
     del weights["key_bias"]
     x = normal(rng, 1, form.get("tokens", 300), form["channels"], scale=25)
@@ -118,11 +122,11 @@ def test_fused_kernels_take_large_scores_and_zero_tokens(library, rng, name):
 
 @pytest.mark.parametrize("batch", [1, 2, 5])
 def test_threads_change_no_bit(library, rng, batch):
-    weights = memories(rng, **FUSED["any_tokens"])
+    weights = memories(rng, **FIXED["any_tokens"])
     x = normal(rng, batch, 20_000, 20)
     alone, shared = (call(library, "any_tokens", x, weights, threads=n) for n in (1, 2))
     assert np.array_equal(alone, shared)
-    assert_close(shared, expected(x, weights, FUSED["any_tokens"]))
+    assert_close(shared, expected(x, weights, FIXED["any_tokens"]))
 
 
 @pytest.mark.parametrize(("channels", "slots"), [(5, 3), (64, 8), (100, 64)])
@@ -131,6 +135,20 @@ def test_sizes_may_stay_free(library, cpu_targets, rng, channels, slots):
     for target in cpu_targets:
         got = call(library, "any_size", x, weights, slots=slots, target=target)
         assert_close(got, expected(x, weights, {}))
+
+
+@pytest.mark.parametrize("slots", [3, 16, 31, 32, 64])
+@pytest.mark.parametrize("channels", [15, 16, 31, 32, 130, 144])
+def test_the_planner_leaves_out_no_kernel_that_a_call_needs(
+    library, cpu_targets, rng, channels, slots
+):
+    weights = memories(rng, channels, slots, norm="softmax_l1")
+    for tokens in (2, 150):
+        x, mask = normal(rng, 2, tokens, channels), np.arange(2 * tokens).reshape(2, -1) % 3 < 2
+        want = reference.external_attention(x, **weights, norm="softmax_l1", mask=mask)
+        for target in cpu_targets:
+            got = call(library, "any_int8", x, weights, slots=slots, mask=mask, target=target)
+            assert_close(got, want, "int8", mask=mask)
 
 
 def test_call_options_add_masks(library, rng):
@@ -200,7 +218,7 @@ def test_missing_weights_are_refused(library, rng):
 def test_every_symbol_has_the_operators_name(build, library):
     library.general.restype = ctypes.c_char_p
     assert library.general() == b"avx512"
-    for name in FUSED | OTHERS:
+    for name in FIXED | OTHERS:
         listing = run("nm", "-g", "--defined-only", build / f"lib{name}.a")
         symbols = re.findall(r"^\w+ (\w) (\S+)$", listing, re.MULTILINE)
         assert ("T", f"{name}_create") in symbols

@@ -9,15 +9,16 @@
 namespace extattn::testing {
 namespace {
 
-// One that puts the tokens in the vector lanes on every target, and one that puts the slots there.
+// One that leaves a part of a vector on every target, and one that does not.
 constexpr std::array<size_t, 2> kSlotCounts{7, 32};
 
 class Forms : public AttentionTest {
  protected:
-  AttentionCase random_form(size_t tokens) {
+  AttentionCase random_form(size_t tokens, size_t most_samples = 3) {
     const size_t heads = coin() ? 1 : between(2, 4);
     const size_t slots = coin() ? up_to(70) : 16 * between(1, 5);
-    AttentionCase test = random_case({between(1, 3), tokens, heads * up_to(70), slots, 0});
+    AttentionCase test =
+        random_case({between(1, most_samples), tokens, heads * up_to(70), slots, 0});
     draw_heads_and_norm(test, heads);
     if (test.memory.head_mode == EXTATTN_HEADS_FULL && coin()) test.out_channels = up_to(150);
     test.weights = static_cast<Weights>(between(0, 2));
@@ -68,6 +69,14 @@ EXTATTN_ON_EACH_CPU_TARGET(NarrowForms);
 TEST_P(NarrowForms, RandomCombinationsMatchTheReference) {
   for (int trial = 0; trial < trials(300); ++trial)
     expect_within_tolerance(random_form(size_near_a_tile()));
+}
+
+TEST_P(NarrowForms, ShortSamplesTakeEveryOption) {
+  for (int trial = 0; trial < trials(150); ++trial) {
+    const AttentionCase test = random_form(between(1, 9), between(1, 40));
+    expect_matches_reference(test);
+    expect_within_tolerance(test);
+  }
 }
 
 TEST_P(NarrowForms, RandomHybridsMatchTheReference) {

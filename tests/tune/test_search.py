@@ -10,7 +10,7 @@ from extattn.tune.search import Budget, Search
 from extattn.tune.space import Space
 from extattn.tune.store import Store
 
-DECLARED = """engine: fused:
+DECLARED = """engine: library:
 layout: rows lanes:
 tile.rows: 1 2 3 4: layout rows
 tile.lanes: 1 2 3 4: layout lanes
@@ -39,8 +39,8 @@ class MadeUpBench:
 def test_it_starts_from_the_default_repeats_nothing_and_ends_with_the_space():
     space, bench = Space(DECLARED), MadeUpBench()
     store = Store(optuna.storages.InMemoryStorage(), "study", space, {})
-    Search(store, space, "fused", bench).run(Budget(1000, None))
-    assert bench.tried[0] == {"engine": "fused", "layout": "rows", "tile.rows": "1", "unroll": "1"}
+    Search(store, space, bench).run(Budget(1000, None))
+    assert bench.tried[0] == {"layout": "rows", "tile.rows": "1", "unroll": "1"}
     assert len(bench.tried) == len({str(each) for each in bench.tried}) == 2 * 4 * 3
     assert store.ranked()[0] == {"layout": "lanes", "tile.lanes": "4", "unroll": "4"}
 

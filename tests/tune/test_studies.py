@@ -17,7 +17,7 @@ def test_a_study_gives_a_schedule_and_a_report(tmp_path):
     study = study_in(tmp_path)
     assert (study["metric"], study["kind"]) == ("time", "measured")
     assert [trial["state"] for trial in study["trials"]] == ["ok"] * 3
-    rivals = {"default", "tuned", "tuned-2", "library", "Adams2019", "Mullapudi2016"}
+    rivals = {"default", "tuned", "tuned-2", "Adams2019", "Mullapudi2016"}
     assert {name: len(each) for name, each in study["finalists"].items()} == dict.fromkeys(
         rivals, 15
     )
@@ -37,10 +37,7 @@ def test_a_crash_a_hang_or_a_wrong_result_is_recorded_and_cannot_win(tmp_path):
     faults = [(state, None) for state in ("wrong", "crashed", "timed out")]
     assert outcomes == [("ok", 100), *faults, ("ok", 50)]
     assert study["finalists"] == {"default": [100] * 15, "tuned": [50] * 15}
-    assert (
-        schedule_in(tmp_path)["parameters"]
-        == {"engine": "fused"} | study["trials"][4]["parameters"]
-    )
+    assert schedule_in(tmp_path)["parameters"] == study["trials"][4]["parameters"]
 
 
 @pytest.mark.parametrize("suffix", [".json", ".schedule"])
@@ -56,10 +53,7 @@ def test_the_default_stays_without_a_clear_gain(tmp_path):
     tune(*SHAPE, *mock_runner(tmp_path, programs=[100, 99]), "--trials", 2, "--out", tmp_path)
     study = study_in(tmp_path)
     assert study["winner"] == "default"
-    assert (
-        schedule_in(tmp_path)["parameters"]
-        == {"engine": "fused"} | study["trials"][0]["parameters"]
-    )
+    assert schedule_in(tmp_path)["parameters"] == study["trials"][0]["parameters"]
 
 
 def test_a_lost_connection_is_not_a_schedules_fault(tmp_path):
@@ -175,12 +169,20 @@ def test_a_file_of_shapes_under_a_budget_of_time(tmp_path):
     assert all(1 <= len(study_in(tmp_path, name)["trials"]) <= 2 for name in names)
 
 
-def test_other_forms_tune_the_librarys_tiles(tmp_path):
+def test_the_hybrid_is_tuned_too(tmp_path):
     form = ["--form", "hybrid", "--sa-heads", 2, "--name", "block"]
     tune(*SHAPE, *form, "--trials", 2, "--out", tmp_path)
     trials = study_in(tmp_path, "block-baseline")["trials"]
     assert [trial["state"] for trial in trials] == ["ok", "ok"]
-    assert trials[0]["parameters"]["tile"] == "4x8" != trials[1]["parameters"]["tile"]
+    assert trials[0]["parameters"]["tile"] == "shipped" != trials[1]["parameters"]["tile"]
+
+
+def test_a_narrow_precision_and_the_drivers_choices_are_tuned(tmp_path):
+    shape = ["--tokens", 70, "--channels", 40, "--slots", 32, "--name", "op", "--no-baselines"]
+    tune(*shape, "--precision", "int8", "--target", "avx2", "--trials", 2, "--out", tmp_path)
+    trials = study_in(tmp_path, "op-avx2")["trials"]
+    assert [trial["state"] for trial in trials] == ["ok", "ok"]
+    assert {"tile", "chunk_tokens", "prefetches"} <= set(trials[0]["parameters"])
 
 
 @pytest.mark.parametrize(
@@ -195,7 +197,6 @@ def test_other_forms_tune_the_librarys_tiles(tmp_path):
             "--tokens 4 --channels 4 --slots 4 --storage mysql://u:secret@h/d",
             "postgresql or sqlite",
         ),
-        ("--tokens 4 --channels 4 --form sa --engine fused", "fused kernels need FORM ea in f32"),
     ],
 )
 def test_a_bad_request_is_refused(tmp_path, arguments, reason):

@@ -25,7 +25,7 @@ class Transpose : public Kernel<Transpose> {
   Results<2> transposed{"transposed"};
 
   void generate() {
-    const algorithm::Transpose stages(values, values.height());
+    const algorithm::Transpose stages = algorithm::transpose(values, values.height());
     transposed = stages.transposed;
     start_at_zero(values, transposed);
     hexagon().apply(stages);

@@ -16,7 +16,7 @@ from . import cache, processes
 from .request import UsageError
 
 _GENERATORS = {"cuda": ["extattn_gpu_generator"], "hexagon": ["extattn_fixed_point_generator"]}
-_CPU_GENERATORS = ["extattn_generator", "extattn_fused_generator"]
+_CPU_GENERATORS = ["extattn_generator"]
 _CROSS_TOOLCHAINS = {"neon": "aarch64-linux-gnu.cmake", "hexagon": "hexagon-linux.cmake"}
 
 

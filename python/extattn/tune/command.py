@@ -50,8 +50,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="SECONDS",
         help="for a trial's build, and for its run; by default 120",
     )
-    add("--engine", choices=["fused", "library"], help="by default fused, where the form has it")
-    add("--no-baselines", action="store_true", help="skip the library and the autoschedulers")
+    add("--no-baselines", action="store_true", help="skip the autoschedulers")
     add(
         "--runner",
         type=shlex.split,
@@ -80,12 +79,12 @@ def _tune(options: argparse.Namespace) -> None:
     meter = meters.for_target(target, options.runner)
     seconds = options.seconds or (None if options.trials else _DEFAULT_SECONDS)
     budget = Budget(options.trials, seconds)
-    plan = study.Plan(budget, options.engine, not options.no_baselines, options.out)
+    plan = study.Plan(budget, not options.no_baselines, options.out)
     with ExitStack() as held:
         workshop = Workshop(target, options.toolchain, held)
         # The last shape must not be refused after hours spent on the others.
         for each in workloads:
-            workshop.space(each, options.engine)
+            workshop.space(each)
             check_replaceable(options.out / f"{each.file_name}.schedule", '"extattn_schedule"')
             check_replaceable(options.out / f"{each.file_name}.json", '"extattn_results"')
         options.out.mkdir(parents=True, exist_ok=True)

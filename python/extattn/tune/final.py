@@ -29,8 +29,7 @@ def time_in_turns(bench: Bench, finalists: Mapping[str, Parameters]) -> dict[str
 
     for name, parameters in finalists.items():
         try:
-            is_limited = parameters["engine"] != "library"  # its first build has the runtime too
-            programs[name] = bench.program(parameters, is_limited=is_limited)
+            programs[name] = bench.program(parameters)
         except TrialError as error:
             leave_out(name, error)
     for turn in range(1 if bench.meter.proxy else ROUNDS):

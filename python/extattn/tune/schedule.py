@@ -1,4 +1,4 @@
-"""The file of a schedule, which generators/schedule_file.cmake reads."""
+"""The file of a schedule, which generators/planner/schedule.h reads."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from ..report.files import write_text
 from .workload import Workload
 
-VERSION = 1
+VERSION = 2
 
 Parameters = dict[str, str]
 

@@ -33,10 +33,9 @@ def in_words(parameters: Parameters) -> str:
 
 
 class Search:
-    def __init__(self, store: Store, space: Space, engine: str, bench: Bench) -> None:
+    def __init__(self, store: Store, space: Space, bench: Bench) -> None:
         self._store = store
         self._space = space
-        self._engine = engine
         self._bench = bench
         # Another worker's trial has had time to build, to wait for the cores and to run.
         self.longest_trial = 4 * bench.limit
@@ -73,7 +72,7 @@ class Search:
     def _try(self, trial: optuna.Trial) -> str:
         parameters = trial.params
         try:
-            value = self._bench.score(self._bench.program({"engine": self._engine, **parameters}))
+            value = self._bench.score(self._bench.program(parameters))
         except TrialError as error:
             self._store.end(trial, error.state, None, str(error))
             reason = " ".join(str(error).split())

@@ -19,7 +19,7 @@ class Parameter:
 
 class Space:
     def __init__(self, declarations: str) -> None:
-        """Takes the lines of extattn_declare_parameter()."""
+        """Takes the lines of the planner's parameters.txt."""
         lines = (line.split(":") for line in declarations.splitlines())
         declared = {name: Parameter(name, *(s.split() for s in rest)) for name, *rest in lines}
         self.engines = declared.pop("engine").choices

@@ -22,25 +22,16 @@ _BEST_TRIALS = ("tuned", "tuned-2", "tuned-3")
 @dataclass(frozen=True)
 class Plan:
     budget: Budget
-    engine: str | None
     has_baselines: bool
     out: Path
 
 
-def _finalists(
-    store: Store, space: Space, target: str, engine: str, plan: Plan
-) -> dict[str, Parameters]:
+def _finalists(store: Store, space: Space, plan: Plan) -> dict[str, Parameters]:
     shipped = space.completed({})
     best = (parameters for parameters in store.ranked() if parameters != shipped)
-    schedules = {final.DEFAULT: shipped} | dict(zip(_BEST_TRIALS, best, strict=False))
-    finalists = {name: {"engine": engine, **each} for name, each in schedules.items()}
+    finalists = {final.DEFAULT: shipped} | dict(zip(_BEST_TRIALS, best, strict=False))
     if plan.has_baselines:
-        if target not in ("cuda", "hexagon"):  # whose default is the general library's
-            finalists["library"] = {"engine": "library", "tile": "shipped"}
-        if engine == "fused":
-            finalists |= {
-                each: {"engine": each} for each in space.engines if each in AUTOSCHEDULERS
-            }
+        finalists |= {each: {"engine": each} for each in space.engines if each in AUTOSCHEDULERS}
     return finalists
 
 
@@ -73,21 +64,20 @@ def _write_results(
 
 def tune(bench: Bench, workshop: Workshop, storage: RDBStorage, plan: Plan) -> None:
     workload, meter = bench.workload, bench.meter
-    space = workshop.space(workload, plan.engine)
-    engine = plan.engine or space.engines[0]
-    held_to = {"hardware": meter.hardware, "workload": workload.described(), "engine": engine}
+    space = workshop.space(workload)
+    held_to = {"hardware": meter.hardware, "workload": workload.described()}
     store = Store(storage, workload.file_name, space, held_to)
     proxy = ", as a proxy" if meter.proxy else ""
     say(f"{workload.name} for {workload.target}: {meter.metric} on {meter.hardware}{proxy}")
     if done := len(store.finished()):
         say(f"Resuming after {done} trials")
 
-    search = Search(store, space, engine, bench)
+    search = Search(store, space, bench)
     try:
         # What fails here is the set-up, and would fail every trial.
-        bench.score(bench.program({"engine": engine, **space.completed({})}, is_limited=False))
+        bench.score(bench.program(space.completed({}), is_limited=False))
         search.run(plan.budget)
-        finalists = _finalists(store, space, workload.target, engine, plan)
+        finalists = _finalists(store, space, plan)
         say(f"Timing again: {', '.join(finalists)}")
         values = final.time_in_turns(bench, finalists)
     except TrialError as error:

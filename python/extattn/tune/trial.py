@@ -35,7 +35,7 @@ class TrialError(Exception):
 
 
 class Workshop:
-    """Builds trials' programs. Each engine has a project, so that a trial compiles little."""
+    """Builds trials' programs. The baselines have their own project, so a trial compiles little."""
 
     def __init__(self, target: str, toolchain: Path | None, held: ExitStack) -> None:
         self._target = target
@@ -45,9 +45,8 @@ class Workshop:
         self._held = held
         self._projects: dict[str, Project] = {}
 
-    def space(self, workload: Workload, engine: str | None) -> Space:
-        """Without an engine, that of the one which an operator has by default."""
-        configured = self._configure(workload, {"engine": engine} if engine else {})
+    def space(self, workload: Workload) -> Space:
+        configured = self._configure(workload, {})
         return Space((configured.folder / "trial.extattn/parameters.txt").read_text())
 
     def build(self, workload: Workload, parameters: Parameters, limit: float | None) -> Path:
@@ -63,7 +62,7 @@ class Workshop:
         return configured.folder / "run_trial"
 
     def _configure(self, workload: Workload, parameters: Parameters) -> Project:
-        kind = "library" if parameters.get("engine") == "library" else "fused"
+        kind = "autoscheduled" if "engine" in parameters else "library"
         if kind not in self._projects:
             name = f"trial-{self._target}-{kind}"
             opened = project(name, [self._target], self._settings)
