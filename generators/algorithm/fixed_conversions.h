@@ -5,6 +5,13 @@
 
 namespace extattn::algorithm::fixed {
 
+// Brings rows that lie far apart together.
+struct Copy {
+  Func copied;
+
+  explicit Copy(const Func& matrix) : copied(copy_of("copied", with_axes(matrix))) {}
+};
+
 inline constexpr float kFullScale = 0x1p30F;
 
 // A value that is to be rounded has these bits more. Halide 21 would give HVX's quantising shift a

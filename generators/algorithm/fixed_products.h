@@ -1,11 +1,11 @@
 // Matrix products of bytes whose results are in fixed point, and how their operands are quantised.
 //
-// As in numbers.h, a token's bytes stand for  step * byte + offset.  Weights are unsigned too, 128
+// As in quantise.h, a token's bytes stand for  step * byte + offset.  Weights are unsigned too, 128
 // above their value, since that is what a vector may hold where a scalar holds the token.
 #pragma once
 
 #include "generators/algorithm/fixed_conversions.h"
-#include "generators/algorithm/numbers.h"
+#include "generators/algorithm/quantise.h"
 
 namespace extattn::algorithm::fixed {
 
@@ -87,13 +87,13 @@ struct QuantiseWeights {
     const Expr shift = headroom(value(peak));
     gain = define("gain", {column},
                   times(reciprocal(shifted_up(value(peak), shift)), 127 << (kSpareBits + 2)));
-    const Func narrow = define("narrow", {column, row},
-                               rounded(times(shifted_up(value(values), shift), value(gain))));
-    sum = sum_along("weight_sum", narrow, {row, rows}, {column}, Halide::Int(32));
+    const Func bytes = define("bytes", {column, row},
+                              rounded(times(shifted_up(value(values), shift), value(gain))));
+    sum = sum_along("weight_sum", bytes, {row, rows}, {column}, Halide::Int(32));
     total = copy_of("total", sum.total);
-    const Func bits = define("bits", {column, row}, Halide::reinterpret<uint32_t>(value(narrow)));
+    const Func bits = define("bits", {column, row}, Halide::reinterpret<uint32_t>(value(bytes)));
     words = define("words", {column, row},
-                   word_of_rows(bits, kWordBytes, rows) ^ Expr(kWeightZero * 0x01010101U));
+                   word_of_rows(bits, kWordBytes, rows, true) ^ Expr(kWeightZero * 0x01010101U));
   }
 };
 

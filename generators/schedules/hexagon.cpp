@@ -136,7 +136,7 @@ void Hexagon::apply(const algorithm::SplitFrequencies& stages) const {
 }
 
 // The caller's arrays are not padded, so the last vector of a row overlaps the one before.
-void Hexagon::apply(const algorithm::Copy& stages) const {
+void Hexagon::apply(const algorithm::fixed::Copy& stages) const {
   Func copied = stages.copied;
   if (!parameters_.uses_vectors) return;
   copied.specialize(copied.output_buffer().width() >= kVectorBytes)

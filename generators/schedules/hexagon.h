@@ -33,7 +33,7 @@ class Hexagon {
   void apply(const algorithm::RowSoftmax& stages, const Halide::Func& result) const;
   void apply(const algorithm::ExpSum& down_columns, const Halide::Func& logsumexp) const;
   void apply(const algorithm::SplitFrequencies& stages) const;
-  void apply(const algorithm::Copy& stages) const;
+  void apply(const algorithm::fixed::Copy& stages) const;
   void apply(const algorithm::Transpose& stages) const;
 
  private:

@@ -11,7 +11,7 @@ class Copy : public Kernel<Copy> {
   Out<2, uint8_t> copied{"copied"};
 
   void generate() {
-    const algorithm::Copy stages(bytes);
+    const algorithm::fixed::Copy stages(bytes);
     copied = stages.copied;
     start_at_zero(bytes, copied);
     hexagon().apply(stages);
