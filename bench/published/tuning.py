@@ -21,14 +21,14 @@ def winners(*runs: Run) -> Table:
             row = study.name if len(runs) == 1 else f"{study.target}, {study.metric}"
             points = {point.variant: point for point in finalists(study)}
             winner = points[study.winner]
-            entries.append((row, "Tuned, µs" if shares else "Tuned", value_cell(winner)))
+            entries.append((row, "Tuned, µs" if len(runs) == 1 else "Tuned", value_cell(winner)))
             for column, names in _RIVALS.items():
                 over = [advantage(winner, points[name]) for name in names if name in points]
                 if gain := min(filter(None, over), key=lambda each: each.median, default=None):
                     gains.setdefault(column, []).append(gain)
                     entries.append((row, column, ratio_cell(gain)))
             if share := shares.get((study.name, OURS)):
-                entries.append((row, "Tuned, of the plain peak", share))
+                entries.append((row, "Tuned, of peak", share))
     if len(runs) == 1:
         entries += [("Geometric mean", c, ratio_cell(geometric_mean(g))) for c, g in gains.items()]
     return pivot("", "N x D x S" if len(runs) == 1 else "", entries)

@@ -10,7 +10,7 @@ from extattn.report.readers import read_all
 from extattn.report.results import Figure, Study, write
 
 SHAPES = Path(__file__).parents[1] / "tuning-shapes.json"
-ON_THIS_CPU = ("--shapes", str(SHAPES), "--trials", "40")
+ON_THIS_CPU = ("--shapes", str(SHAPES), "--trials", "12")
 ELSEWHERE = ("--tokens", "65", "--channels", "96", "--slots", "40", "--trials", "12")
 
 _SIZED = {
@@ -38,7 +38,7 @@ def _shares_of_peak(study: Study, gflops: float) -> list[Figure]:
     tokens, channels, slots = _sizes_of(study)
     least = 4e-3 * tokens * channels * slots / gflops
     shares = [least / time for time in study.finalists[study.winner]]
-    return [Figure("of_peak", study.name, study.target, "measured", shares)]
+    return [Figure("of_peak", study.name, study.target, study.kind, shares)]
 
 
 def merge(folder: Path, peak_gflops: Callable[[], float] | None, out: Path) -> None:

@@ -17,6 +17,8 @@ from . import operators
 ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build/release"
 REPEATS = 5
+# In thousands of operations a cycle: two multiply-adds on four lanes.
+NEON_PEAK = 0.016
 
 Step = Callable[[Path], None]
 
@@ -109,7 +111,8 @@ def available() -> dict[str, Step]:
     # The models' steps have installed the toolchains.
     for target in ("neon", "hexagon", *(["cuda"] if runs_here.get("cuda") else [])):
         options = (*operators.ELSEWHERE, "--target", target)
-        steps[f"tune-{target}"] = partial(operators.tune, options, None)
+        peak = (lambda: NEON_PEAK) if target == "neon" else None
+        steps[f"tune-{target}"] = partial(operators.tune, options, peak)
     if runs_here.get("cuda"):
         gpu = _extattn("info", "--target", "cuda")["gpu"]
         steps["cuda"] = partial(_google_benchmark, "^cuda/", gpu)

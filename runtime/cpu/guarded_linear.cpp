@@ -19,9 +19,29 @@ constexpr float kInt8Reach = 12;
 // The same for the root mean square of a bf16 token's results, which are then off by about 1.3%.
 constexpr float kBf16Reach = 6.4F;
 
-// The same for a paired token's length times that of a row of weights. Normal tokens of 768
-// channels reach about 70.
-constexpr float kPairedReach = 512;
+// The same for a paired token's length times that of a row of weights, over the root of their
+// depth. Normal tokens reach about 3. The error grows with the depth too, so the whole has a limit
+// as well.
+constexpr float kPairedReach = 4.5F;
+constexpr float kMostPairedReach = 130;
+
+// Where more than one token in this many is too large, mending them costs more than doing all
+// again.
+constexpr size_t kTokensForEachMended = 16;
+
+// A bit for each live token of a vector that is past its limit.
+std::uint32_t too_large(const float* sizes, const float* limits, const std::int32_t* live,
+                        size_t lanes) {
+  const auto is_too_large = [&](size_t lane) {
+    return static_cast<std::uint32_t>(!(sizes[lane] <= limits[lane])) &
+           static_cast<std::uint32_t>(live[lane] > 0);
+  };
+  std::uint32_t any = 0;
+  for (size_t lane = 0; lane < lanes; ++lane) any |= is_too_large(lane);
+  std::uint32_t bits = 0;
+  for (size_t lane = 0; any != 0 && lane < lanes; ++lane) bits |= is_too_large(lane) << lane;
+  return bits;
+}
 
 constexpr float squared(float value) { return value * value; }
 
@@ -63,7 +83,8 @@ void GuardedLinear::find_limits(size_t layer, Rows<const float> block, size_t ve
   float per_size = 1 / squared(kBf16Reach);
   float per_length = 0;
   if (linear_.products().arithmetic == Arithmetic::paired) {
-    per_size = scale_size / squared(kPairedReach);
+    per_size = scale_size / std::min(squared(kPairedReach) * static_cast<float>(linear_.inputs()),
+                                     squared(kMostPairedReach));
   } else if (linear_.products().arithmetic == Arithmetic::int8) {
     // The errors of the token's step and of the weights' steps add in squares.
     per_size = row_size * squared(127 / kInt8Reach);
@@ -110,23 +131,27 @@ void GuardedLinear::to_block(size_t layer, size_t outputs, ChunkInput& x, size_t
                               ? one.quantise_rows(x.array().rows.from(0, channel), x.tokens(),
                                                   room.operand, column_sizes)
                               : one.quantise(x.block(channel), vectors, room.operand, column_sizes);
-  one.to_block(operand, vectors, {y.data, lanes, y.stride}, ahead);
-
+  std::array<std::uint32_t, kMostVectors> mended{};
+  size_t count = 0;
   for (size_t vector = 0; has_limits && vector < vectors; ++vector) {
-    const float* const sizes = operand.term(Term::size) + (vector * lanes);
-    const std::int32_t* const live = x.live() + (vector * lanes);
-    const auto is_too_large = [&](size_t lane) {
-      return static_cast<int>(!(sizes[lane] <= limits[vector][lane])) &
-             static_cast<int>(live[lane] > 0);
-    };
-    int any = 0;
-    for (size_t lane = 0; lane < lanes; ++lane) any |= is_too_large(lane);
-    if (any == 0) continue;
+    mended[vector] = too_large(operand.term(Term::size) + (vector * lanes), limits[vector],
+                               x.live() + (vector * lanes), lanes);
+    count += mended[vector] != 0 ? std::popcount(mended[vector]) : 0;
+  }
+  // Only where all are of one sample may a token's neighbours have a say.
+  if (limits.stride == 0 && count * kTokensForEachMended > x.tokens()) {
+    one.plain().to_block(Operand::plain(x.block(channel)), vectors, {y.data, lanes, y.stride},
+                         ahead);
+    return;
+  }
+  one.to_block(operand, vectors, {y.data, lanes, y.stride}, ahead);
+  for (size_t vector = 0; vector < vectors; ++vector) {
+    if (mended[vector] == 0) continue;
     one.plain().to_block(Operand::plain(x.block(channel).from(vector)), 1,
                          {room.results, lanes, 0});
-    for (size_t lane = 0; lane < lanes; ++lane) {
-      if (is_too_large(lane) == 0) continue;
-      for (size_t i = lane; i < outputs * lanes; i += lanes) y[vector][i] = room.results[i];
+    for (std::uint32_t left = mended[vector]; left != 0; left &= left - 1) {
+      for (size_t i = std::countr_zero(left); i < outputs * lanes; i += lanes)
+        y[vector][i] = room.results[i];
     }
   }
 }

@@ -20,7 +20,7 @@ ShortSamples::ShortSamples(const ExternalAttention& attention, const Form& form,
   const size_t rows = is_in_place_ ? 0 : attention.most_chunk_tokens();
   x_ = arena.take(rows, form.channels());
   y_ = arena.take(rows, form.out_channels());
-  weights_ = arena.take(call.attention != nullptr ? rows : 0, slots_);
+  weights_ = arena.take(rows, slots_);
 }
 
 size_t ShortSamples::copy_in(size_t sample, Rows<float> rows) const {

@@ -19,8 +19,9 @@ class Paired : public AttentionTest {
   // External Attention under each norm, or self-attention, wide enough to be paired.
   AttentionCase wide_case(int trial) {
     const bool is_self = trial % 6 == 5;
-    AttentionCase test = random_case({2, between(100, 140), between(64, 300),
-                                      is_self ? 0 : between(48, 100), is_self ? 1U : 0U});
+    AttentionCase test =
+        random_case({2, between(100, 140), between(64, trial % 7 == 0 ? 1000 : 300),
+                     is_self ? 0 : between(48, 100), is_self ? 1U : 0U});
     test.memory.norm = kNorms[trial % kNorms.size()];
     return test;
   }
@@ -39,9 +40,9 @@ class Paired : public AttentionTest {
 EXTATTN_ON_EACH_CPU_TARGET(Paired);
 
 TEST_P(Paired, TakesReluOutputsWithAnyMean) {
-  for (int trial = 0; trial < trials(48); ++trial) {
+  for (int trial = 0; trial < trials(90); ++trial) {
     AttentionCase test = wide_case(trial);
-    const float mean = std::array{0.0F, 3.0F, 30.0F, 300.0F}[between(0, 3)];
+    const float mean = std::array{0.0F, 1.0F, 2.0F, 3.0F, 30.0F, 300.0F}[between(0, 5)];
     for (float& value : test.x) value = std::max(value + mean, 0.0F);
     expect_as_accurate(test);
   }
