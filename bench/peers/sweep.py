@@ -112,12 +112,12 @@ def main() -> None:
     print(f"{len(long)} calls take over {LEAST_MICROSECONDS} µs, at {mean:.2f}x eager's speed.")
     print(f"{len(slower)} lose to eager. In {len(no_gain)}, a narrow type is 10% slower than f32.")
     if options.json:
-        timed = ((name, *each.split(), t) for name in shown for each, t in every[name].items())
+        timed = ((name, each.split(), t) for name in shown for each, t in every[name].items())
         write(
             options.json,
             (
                 Figure("time", name, "cpu", "measured", [time], library, precision)
-                for name, library, precision, time in timed
+                for name, (library, precision), time in timed
             ),
         )
 

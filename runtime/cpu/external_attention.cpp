@@ -29,7 +29,10 @@ ExternalAttention::ExternalAttention(const Cpu& cpu, const Form& form)
     : cpu_(cpu),
       form_(form.external.value_or(ExternalForm{})),
       keys_(cpu, form_.memory_slots(), form_.inputs(), form_.memories(), !form.adds_residual),
-      values_(cpu, form_.outputs(), form_.memory_slots(), form_.memories(), {.keeps_floats = true}),
+      // Without a column step all tokens may have the same peak, whose rounding would hide the
+      // rest.
+      values_(cpu, form_.outputs(), form_.memory_slots(), form_.memories(),
+              {.keeps_floats = true, .may_pair = form_.steps.has_column_step}),
       most_chunk_tokens_(cpu.target->chunk_tokens != 0
                              ? cpu.target->chunk_tokens
                              : extattn::most_chunk_tokens(form_.inputs(), form_.memory_slots(),
