@@ -66,9 +66,9 @@ class Quantise {
     made.of_either_sign(x, 1.0F, 0.0F, false);
     if (numbers.tokens.is_bfloat()) {
       const Func squares = define("squares", kBlock, value(x) * value(x) * column_sizes(row));
-      made.size = made.line("size", made.find(sum_along("length", squares, made.depth_, {})));
+      made.size = line("size", made.find(sum_along("length", squares, made.depth_, {})));
     } else {
-      made.size = made.line("size", value(made.scale) * value(made.scale));
+      made.size = line("size", value(made.scale) * value(made.scale));
     }
     return made;
   }
@@ -76,7 +76,7 @@ class Quantise {
   static Quantise weights(const Func& matrix, const Expr& depth, const Numbers& numbers) {
     Quantise made(matrix, depth, numbers);
     made.of_either_sign(matrix, 1.0F, 0.0F, true);
-    made.size = made.line("size", made.find(sum_along("sum", matrix, made.depth_, {})));
+    made.size = line("size", made.find(sum_along("sum", matrix, made.depth_, {})));
     return made;
   }
 

@@ -11,22 +11,26 @@ namespace extattn::plan {
 
 // Puts the schedule's tiles ahead of `others`, and ends with a tile of one vector.
 inline void put_first(const Names& picked, std::vector<Tile> others, int lanes, ProductSet& set) {
-  const Tile last = set.tiles.back();
+  Tile last = set.tiles.back();
+  std::erase(others, last);
   set.tiles.clear();
-  for (const std::string& name : picked) set.tiles.push_back(tile_named(name, lanes));
-  others.push_back(last);
-  for (const Tile tile : others) {
-    if (std::ranges::count(set.tiles, tile) == 0) set.tiles.push_back(tile);
+  for (const std::string& name : picked) {
+    const Tile tile = tile_named(name, lanes);
+    std::erase(others, tile);
+    (tile.vectors == 1 ? last : set.tiles.emplace_back()) = tile;
   }
-  std::ranges::stable_partition(set.tiles, [](Tile tile) { return tile.vectors > 1; });
+  set.tiles.insert(set.tiles.end(), others.begin(), others.end());
+  set.tiles.push_back(last);
 }
 
 class CpuOperator {
  public:
   CpuOperator(const Request& request, const CpuTarget& target, Schedule& schedule)
       : request_(&request), build_{target, request.name}, lanes_(target.lanes) {
-    const Names picked =
-        schedule.declare_tiles(possible_tiles(target, 8), possible_tiles(target, 0));
+    Names searched = possible_tiles(target, 8);
+    // The shipped tiles start with this one, so alone it could gain nothing.
+    std::erase(searched, tile_name(target.sets.front().tiles.front(), target.lanes));
+    const Names picked = schedule.declare_tiles(searched, possible_tiles(target, 0));
     if (!request.is("form", "sa")) declare_chunks(schedule);
     add_every_size();
     if (used_.contains(Arithmetic::paired) &&
@@ -126,6 +130,7 @@ class CpuOperator {
 
   // Plain f32 stays, for outliers and for a CPU that lacks an instruction. To keep the operator
   // small, self-attention gets one tile, and so does a set that only stands in for another.
+  // With several targets, each leaves out its widest tile.
   void keep_used_sets(const Names& picked) {
     const bool stands_in =
         !used_.contains(Arithmetic::plain) && !used_.contains(Arithmetic::paired);
@@ -141,6 +146,8 @@ class CpuOperator {
         set.tiles = {set.tiles.back()};
       } else if (!picked.empty()) {
         put_first(picked, {}, build_.target.lanes, set);
+      } else if (request_->targets.size() > 1) {
+        std::erase_if(set.tiles, [](Tile tile) { return tile.vectors > 2; });
       }
     }
     std::erase_if(build_.target.sets, [](const ProductSet& set) {

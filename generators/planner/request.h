@@ -146,11 +146,11 @@ class Request {
     if (known.empty()) refuse("there is no target for " + triple);
     const Names wanted = given_.contains("TARGETS") ? given_["TARGETS"] : known;
     if (triple.ends_with("-64-linux")) known.emplace_back("cuda");
-    for (const std::string& target : wanted) {
-      if (!has(known, target))
-        refuse("a build for " + triple + " has the targets " + join(known, ", ") + ", not \"" +
-               target + "\"");
-    }
+    const auto unknown = std::ranges::find_if(
+        wanted, [&](const std::string& target) { return !has(known, target); });
+    if (unknown != wanted.end())
+      refuse("a build for " + triple + " has the targets " + join(known, ", ") + ", not \"" +
+             *unknown + "\"");
     std::ranges::copy_if(known, std::back_inserter(targets),
                          [&](const std::string& target) { return has(wanted, target); });
     if (has(targets, "cuda") && targets.size() > 1)

@@ -116,7 +116,7 @@ class Schedule {
               std::clamp<long>(tokens / kTokenGroup, 1, kMostVectors * cpu.lanes / kTokenGroup);
           value = std::to_string(groups * kTokenGroup);
         }
-        Tile tile = tile_named(value, cpu.lanes);
+        const Tile tile = tile_named(value, cpu.lanes);
         if (!name.ends_with("tile") || tile.rows == 0) continue;
         for (const int rows : {2, 4, kMostTileRows}) {
           const std::string nearer = tile_name({rows, tile.vectors}, cpu.lanes);

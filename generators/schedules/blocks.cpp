@@ -50,7 +50,7 @@ void Blocks::for_each_token(Func values, const std::vector<Reduction>& reduction
 void Blocks::for_each_row(Func result) const { result.vectorize(row, lanes_, kPadded); }
 
 // Lane by lane at first, then across the lanes of a vector's worth of rows in one tree of shuffles.
-void Blocks::for_each_row(Func result, const Reduction& reduction) const {
+void Blocks::for_each_row(const Func& result, const Reduction& reduction) const {
   for_each_row(result);
   const Halide::RDom& tokens = reduction.domain;
   Func total = reduction.total;

@@ -40,7 +40,7 @@ class Blocks {
                              const std::vector<algorithm::Reduction>& reductions = {});
 
   // An output with a value for each row, from a reduction over all tokens.
-  void for_each_row(Halide::Func result, const algorithm::Reduction& reduction) const;
+  void for_each_row(const Halide::Func& result, const algorithm::Reduction& reduction) const;
   void for_each_row(Halide::Func result) const;
 
  private:

@@ -305,10 +305,15 @@ size_t Linear::scratch_floats(size_t inputs, size_t tokens) {
 
 void Linear::run(Rows<const float> x, const Destination& to, size_t tokens, float* scratch,
                  size_t first_output, SizeLimit limit) const {
-  if (limit.column_sizes != nullptr && !(limit.limit > 0)) {
-    plain().run(x, to, tokens, scratch, first_output);
-    return;
+  if (limit.column_sizes == nullptr || limit.limit > 0) {
+    run_within(limit, x, to, tokens, scratch, first_output);
+  } else {
+    plain().run_within({}, x, to, tokens, scratch, first_output);
   }
+}
+
+void Linear::run_within(SizeLimit limit, Rows<const float> x, const Destination& to, size_t tokens,
+                        float* scratch, size_t first_output) const {
   const size_t lanes = cpu_.target->lanes;
   const size_t step = std::min(tokens, is_tall() ? tall_step(tokens) : kShortRows);
   Arena arena(scratch);

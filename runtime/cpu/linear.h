@@ -139,6 +139,8 @@ class Linear {
                        const Operand& weights, Lanes<float> y, const Destination& epilogue,
                        Ahead ahead) const;
 
+  void run_within(SizeLimit limit, Rows<const float> x, const Destination& to, size_t tokens,
+                  float* scratch, size_t first_output) const;
   void quantise_weights(Rows<const float> block, size_t vector, size_t vectors) const;
   [[nodiscard]] size_t vectors_at_once() const;
   [[nodiscard]] bool is_tall() const;

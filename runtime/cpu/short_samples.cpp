@@ -9,7 +9,6 @@ namespace extattn::runtime {
 ShortSamples::ShortSamples(const ExternalAttention& attention, const Form& form,
                            const extattn_call& call, Arena& arena)
     : attention_(&attention),
-      form_(&form),
       call_(&call),
       sample_lanes_(std::bit_ceil(call.tokens)),
       slots_(form.external.value_or(ExternalForm{}).all_slots()),

@@ -22,7 +22,6 @@ class ShortSamples {
   void copy_out(size_t sample, Rows<const float> y, const float* attention) const;
 
   const ExternalAttention* attention_;
-  const Form* form_;
   const extattn_call* call_;
   size_t sample_lanes_;
   size_t slots_;  // of all heads
