@@ -66,7 +66,7 @@ class CpuEngine final : public Engine {
       });
     };
     const auto run_alone = [&](size_t worker, Range part) { run_samples(part, worker, {}); };
-    if ((call.mask != nullptr || traits_of(call).may_limit_slots) && !are_short(call)) {
+    if (are_uneven(call) && !are_short(call)) {
       planned.for_whole.parallel_for_uneven(planned.whole_samples, run_alone);
     } else {
       planned.for_whole.parallel_for(planned.whole_samples, 1, run_alone);
@@ -94,10 +94,13 @@ class CpuEngine final : public Engine {
   }
 
   [[nodiscard]] CallTraits traits_of(const extattn_call& call) const {
+    return {call.channels_first == 0 && !form_.adds_residual};
+  }
+
+  [[nodiscard]] bool are_uneven(const extattn_call& call) const {
     const bool has_gate =
         call.weights != nullptr ? call.weights->gate_weight != nullptr : has_gate_;
-    return {call.channels_first == 0 && !form_.adds_residual,
-            call.active_slots != nullptr || has_gate};
+    return call.mask != nullptr || call.active_slots != nullptr || has_gate;
   }
 
   static constexpr bool kIsExternal = std::is_same_v<Kind, ExternalAttention>;
@@ -124,15 +127,16 @@ class CpuEngine final : public Engine {
     const auto bytes_for = [&](size_t workers) {
       Arena measured;
       if (has_sample_weights(call)) Kind(kind_).place(measured);
+      // A workspace for long samples also serves short ones.
+      Arena for_short = measured;
       if constexpr (kIsExternal) {
-        if (are_short(call)) {
-          const ShortSamples measuring(kind_, form_, call, measured);
-          return measured.bytes();
-        }
+        extattn_call shorter = call;
+        shorter.tokens = std::min(call.tokens, lanes_ / 2);
+        if (are_short(shorter)) static_cast<void>(ShortSamples(kind_, form_, shorter, for_short));
       }
       LiveTokens::take_scratch(measured, form_, call);
       kind_.take_scratch(measured, call.tokens, workers, traits_of(call));
-      return measured.bytes();
+      return std::max(measured.bytes(), for_short.bytes());
     };
     const size_t alone = whole > 0 ? bytes_for(1) : 0;
     const size_t shared = whole < call.batch ? bytes_for(for_shared.size()) : 0;

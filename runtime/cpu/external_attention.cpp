@@ -73,8 +73,7 @@ ExternalAttention::Scratch ExternalAttention::take_scratch(Arena& arena, size_t 
   Arena room;
   static_cast<void>(take_room(room));
   Arena fewer;
-  if (call.may_limit_slots)
-    static_cast<void>(values_.with_fewer_inputs(form_.slots, form_.slots, fewer));
+  static_cast<void>(values_.with_fewer_inputs(form_.slots, form_.slots, fewer));
   const size_t chunks = round_up(divide_up(tokens, most_chunk_tokens_), 2);
   return {{arena, form_, cpu_.target->lanes, most_chunk_tokens_, tokens, chunks, workers,
            call.may_borrow_y},

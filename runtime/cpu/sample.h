@@ -16,7 +16,6 @@ struct Holes {
 // What all the samples of a call have in common.
 struct CallTraits {
   bool may_borrow_y = false;  // it is tokens-first, and no residual
-  bool may_limit_slots = false;
 };
 
 struct Sample {

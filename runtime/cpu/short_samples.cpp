@@ -15,12 +15,12 @@ ShortSamples::ShortSamples(const ExternalAttention& attention, const Form& form,
       strides_(strides_of_x(form, call)),
       is_in_place_(call.tokens == sample_lanes_ && call.mask == nullptr &&
                    call.channels_first == 0 && strides_ == dense_strides(call, form.channels())),
-      scratch_(attention.take_scratch(arena, attention.most_chunk_tokens(), 1, {})) {
-  const size_t rows = is_in_place_ ? 0 : attention.most_chunk_tokens();
-  x_ = arena.take(rows, form.channels());
-  y_ = arena.take(rows, form.out_channels());
-  weights_ = arena.take(rows, slots_);
-}
+      rows_(
+          std::min(attention.most_chunk_tokens(), saturating_multiply(call.batch, sample_lanes_))),
+      scratch_(attention.take_scratch(arena, rows_, 1, {})),
+      x_(arena.take(rows_, form.channels())),
+      y_(arena.take(rows_, form.out_channels())),
+      weights_(arena.take(rows_, slots_)) {}
 
 size_t ShortSamples::copy_in(size_t sample, Rows<float> rows) const {
   size_t count = 0;
@@ -84,8 +84,7 @@ void ShortSamples::run_chunk(Range samples) const {
 }
 
 void ShortSamples::run(Range samples) const {
-  samples.in_steps(attention_->most_chunk_tokens() / sample_lanes_,
-                   [&](Range some) { run_chunk(some); });
+  samples.in_steps(rows_ / sample_lanes_, [&](Range some) { run_chunk(some); });
 }
 
 }  // namespace extattn::runtime

@@ -27,6 +27,7 @@ class ShortSamples {
   size_t slots_;  // of all heads
   Strides strides_;
   bool is_in_place_;
+  size_t rows_;  // of a chunk
   ExternalAttention::Scratch scratch_;
   Rows<float> x_;
   Rows<float> y_;

@@ -222,6 +222,17 @@ TEST_F(Calls, TheWorkspaceMayHaveAnyAlignment) {
   }
 }
 
+TEST_F(Calls, AWorkspaceServesFewerTokensToo) {
+  std::size_t before = 0;
+  for (std::size_t tokens = 1; tokens <= 300; ++tokens) {
+    const extattn_call call{50, tokens};
+    std::size_t bytes = 0;
+    ASSERT_EQ(extattn_workspace_size(op.get(), &call, &bytes), EXTATTN_OK);
+    EXPECT_GE(bytes, before) << tokens;
+    before = bytes;
+  }
+}
+
 TEST_F(Calls, TheWrapperGrowsItsWorkspaceAndCanBeMoved) {
   const Operator moved = std::move(op);
   Workspace grown;

@@ -3,6 +3,8 @@
 import argparse
 from collections.abc import Mapping
 
+from .._form import NORMS
+
 Value = int | float | str
 
 # Each one's type, and its help.
@@ -13,7 +15,7 @@ FORM: dict[str, tuple[type[Value], str]] = {
     "channels": (int, "D"),
     "slots": (int, "S, for each head"),
     "out_channels": (int, "by default D"),
-    "norm": (str, "l2_softmax (the default), softmax_l1, slot_softmax_l1, softmax, slot_softmax"),
+    "norm": (str, f"one of {', '.join(NORMS)}; by default the first"),
     "heads": (int, "of External Attention"),
     "head_mode": (str, "full (the default), split or shared"),
     "eps": (float, "by default 1e-9"),
