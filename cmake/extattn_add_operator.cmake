@@ -48,8 +48,7 @@ function(extattn_add_operator operator)
 
     extattn_add_runtime_sources(api/c_api.cpp api/checks.cpp common/error.cpp common/form.cpp threads/threads.cpp)
     set(outside_loops api/c_api.cpp api/checks.cpp api/hardware.cpp common/error.cpp common/form.cpp
-        cpu/engine.cpp cpu/external_attention.cpp cpu/hybrid_attention.cpp cpu/linear.cpp cpu/live_tokens.cpp
-        cpu/normaliser.cpp cpu/self_attention.cpp cpu/short_samples.cpp threads/threads.cpp)
+        cpu/engine.cpp cpu/hybrid_attention.cpp cpu/live_tokens.cpp cpu/self_attention.cpp threads/threads.cpp)
     list(TRANSFORM outside_loops PREPEND "${root}/runtime/")
     set_source_files_properties(${outside_loops} PROPERTIES COMPILE_OPTIONS -Os)
     target_link_libraries(${operator} PRIVATE ${CMAKE_DL_LIBS})

@@ -2,7 +2,7 @@ include_guard(GLOBAL)
 
 # Runs GENERATOR of a PROGRAM, which gives the function `name` as `output_dir`/`name`.o or .h. The
 # object or header joins the sources of `library`. `after_generating` may hold a command that changes
-# the object.
+# the object, or `drops_unused_sections` may be set.
 #
 # add_halide_library would tie it to a Halide runtime, which kernels never call: with none linked,
 # a kernel that could allocate, print or abort fails to link.
@@ -19,6 +19,10 @@ function(extattn_generate library name)
     set(then "")
     if (after_generating AND emit MATCHES "object" AND NOT arg_WITH_RUNTIME)
         set(then COMMAND ${after_generating} "${output_dir}/${name}.o")
+    elseif (drops_unused_sections AND emit MATCHES "object")
+        set(object "${output_dir}/${name}.o")
+        set(then COMMAND "${CMAKE_LINKER}" -r --gc-sections -u ${name} -o "${object}.kept" "${object}"
+                 COMMAND "${CMAKE_COMMAND}" -E rename "${object}.kept" "${object}")
     endif ()
     add_custom_command(
         OUTPUT ${arg_EMIT}

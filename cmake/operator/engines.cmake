@@ -9,9 +9,7 @@ endfunction()
 
 function(extattn_add_cpu_engine)
     # Halide adds a description of each kernel's arguments, which is a fifth of a small operator.
-    if (CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF" AND CMAKE_OBJCOPY)
-        set(after_generating "${CMAKE_OBJCOPY}" -R .text.*_argv -R .text.*_metadata -R .data.rel.ro)
-    endif ()
+    string(COMPARE EQUAL "${CMAKE_EXECUTABLE_FORMAT}" ELF drops_unused_sections)
     include("${root}/generators/cpu.cmake")
 
     set(ea external_attention normaliser short_samples)
