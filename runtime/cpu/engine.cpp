@@ -116,6 +116,15 @@ class CpuEngine final : public Engine {
                                (form_.multiply_adds_per_token(tokens) / group_) + (30 * scores));
   }
 
+  // A workspace for long samples also serves short ones.
+  [[nodiscard]] size_t bytes_if_short(extattn_call call, Arena arena) const {
+    call.tokens = std::min(call.tokens, lanes_ / 2);
+    if constexpr (kIsExternal) {
+      if (are_short(call)) static_cast<void>(ShortSamples(kind_, form_, call, arena));
+    }
+    return arena.bytes();
+  }
+
   Plan plan(const extattn_call& call, const Team& team, Arena& arena) const {
     const size_t work = work_of(call.tokens);
     const Team for_batch = team.for_work(saturating_multiply(call.batch, work));
@@ -127,16 +136,10 @@ class CpuEngine final : public Engine {
     const auto bytes_for = [&](size_t workers) {
       Arena measured;
       if (has_sample_weights(call)) Kind(kind_).place(measured);
-      // A workspace for long samples also serves short ones.
-      Arena for_short = measured;
-      if constexpr (kIsExternal) {
-        extattn_call shorter = call;
-        shorter.tokens = std::min(call.tokens, lanes_ / 2);
-        if (are_short(shorter)) static_cast<void>(ShortSamples(kind_, form_, shorter, for_short));
-      }
+      const size_t for_short = bytes_if_short(call, measured);
       LiveTokens::take_scratch(measured, form_, call);
       kind_.take_scratch(measured, call.tokens, workers, traits_of(call));
-      return std::max(measured.bytes(), for_short.bytes());
+      return std::max(measured.bytes(), for_short);
     };
     const size_t alone = whole > 0 ? bytes_for(1) : 0;
     const size_t shared = whole < call.batch ? bytes_for(for_shared.size()) : 0;
