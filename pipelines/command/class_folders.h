@@ -23,7 +23,7 @@ struct LabelledImages {
 
 // An image in no class's folder is listed with a problem. Images in a folder that names no label,
 // or several, are an error. The labels must outlive the result.
-LabelledImages list_classes(const std::filesystem::path& folder,
+LabelledImages list_classes(const std::filesystem::path& root,
                             const std::vector<std::string>& labels);
 
 }  // namespace extattn::command
