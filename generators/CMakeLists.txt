@@ -22,7 +22,8 @@ target_link_libraries(extattn_kernels INTERFACE Halide::Runtime)
 # GNU's ar cannot index Apple's objects.
 if (EXTATTN_KERNELS_FOR MATCHES "osx|ios" AND NOT APPLE)
     find_program(LLVM_AR NAMES llvm-ar llvm-ar-19 REQUIRED)
-    set(CMAKE_CXX_CREATE_STATIC_LIBRARY "\"${LLVM_AR}\" --format=darwin qcs <TARGET> <OBJECTS>")
+    set(CMAKE_CXX_CREATE_STATIC_LIBRARY "<CMAKE_COMMAND> -E rm -f <TARGET>"
+        "\"${LLVM_AR}\" --format=darwin qcs <TARGET> <OBJECTS>")
 endif ()
 
 if (EXTATTN_FIXED_POINT)

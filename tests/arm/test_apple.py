@@ -41,16 +41,18 @@ def test_the_runtime_and_the_kernels_link_with_nothing_left_undefined(tmp_path):
     with ThreadPoolExecutor(2) as pool:
         objects = list(pool.map(lambda entry: compile_for_macos(entry, tmp_path), runtime))
     undefined = set(run("llvm-nm-19", "-j", "--undefined-only", *objects).split())
-    library = tmp_path / "libextattn.dylib"
+    library, system = tmp_path / "libextattn.dylib", tmp_path / "libSystem.tbd"
+    # LLVM 19 cannot read the name of Apple's newest architecture.
+    system.write_text((ZIG / "lib/libc/darwin/libSystem.tbd").read_text().replace("e.x1-", "e-"))
     run(
-        *("ld64.lld-19", "-dylib", "-arch", "arm64", "-platform_version", "macos", "13", "13"),
+        *("ld64.lld-19", "-dylib", "-arch", "arm64", "-platform_version", "macos", "15", "15"),
         *(
             word
             for name in undefined
             if re.match(OF_THE_CXX_LIBRARY, name)
             for word in ("-U", name)
         ),
-        *(*objects, APPLE / "lib/libextattn_neon.a", ZIG / "lib/libc/darwin/libSystem.tbd"),
+        *(*objects, APPLE / "lib/libextattn_neon.a", system),
         *("-o", library),
     )
     defined = run("llvm-nm-19", "-j", "--defined-only", library).split()
