@@ -49,7 +49,7 @@ def runners_on_avx2(case: Case, threads: int) -> Iterator[Runner]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         in_onnx.export(Plain(case), case.inputs, path)
-        yield from in_onnx.open_vino(path, case.inputs, threads)
+        yield next(in_onnx.open_vino(path, case.inputs, threads))  # f32, as AVX2 has no bf16
     for precision in ("f32", "int8"):
         yield in_numpy.ours(case, precision, threads, "avx2")
 
