@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import statistics
 import sys
 import tempfile
@@ -32,7 +31,6 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/compare", description=__doc__)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--avx2", action="store_true", help="hold extattn and OpenVINO to AVX2")
     parser.add_argument("--batch-factor", type=int, default=1, help="multiplies each batch")
     parser.add_argument("--workloads", type=Path, help="a file like bench/workloads.json")
     parser.add_argument("--only", nargs="+", metavar="NAME", help="just these workloads")
@@ -42,22 +40,7 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def runners_on_avx2(case: Case, threads: int) -> Iterator[Runner]:
-    os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"  # OpenVINO reads it at its first use
-    from . import in_onnx
-
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.onnx")
-        in_onnx.export(Plain(case), case.inputs, path)
-        yield next(in_onnx.open_vino(path, case.inputs, threads))  # f32, as AVX2 has no bf16
-    for precision in ("f32", "int8"):
-        yield in_numpy.ours(case, precision, threads, "avx2")
-
-
 def runners_for(case: Case, options: argparse.Namespace) -> Iterator[Runner]:
-    if options.avx2:
-        yield from runners_on_avx2(case, options.threads)
-        return
     yield from in_torch.peers(case, options.device, not options.no_compile)
     if options.device == "cpu":
         from . import in_onnx  # late, since a GPU's run needs neither library
@@ -138,7 +121,7 @@ def main() -> None:
 
     extra_bytes = {}
     longest = max(shapes, key=lambda shape: int(shape["N"]))
-    if options.device == "cpu" and not (options.only or options.workloads or options.avx2):
+    if options.device == "cpu" and not (options.only or options.workloads):
         from . import classifier
 
         timings = classifier.measure(options.threads, options.seconds)

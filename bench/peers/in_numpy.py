@@ -10,8 +10,8 @@ from .cases import Case, aligned
 from .runner import OURS, Runner
 
 
-def ours(case: Case, precision: str, threads: int, target: str | None = None) -> Runner:
-    options = {"precision": precision, "threads": threads, "target": target, **case.form}
+def ours(case: Case, precision: str, threads: int) -> Runner:
+    options = {"precision": precision, "threads": threads, **case.form}
     out = aligned(np.zeros_like(case.x))
     if case.is_hybrid:
         hybrid = extattn.HybridAttention(*case.weights, **options)

@@ -97,7 +97,6 @@ def available() -> dict[str, Step]:
         "x86-classifier": partial(_classifier, cpus),
         "peers-1-thread": peers(),
         "peers-2-threads": peers("--threads", "2"),
-        "peers-avx2": peers("--avx2"),
         "sweep": partial(_run, ROOT / "bench/sweep", "--json"),
         "sizes": partial(_sizes, list(runs_here)),
     }
