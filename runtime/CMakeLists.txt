@@ -1,7 +1,7 @@
 function(extattn_add_runtime_library name)
     add_library(${name} ${ARGN})
     target_include_directories(${name} PUBLIC "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/include")
-    target_compile_options(${name} PRIVATE -fno-exceptions)
+    target_compile_options(${name} PRIVATE -fno-exceptions -fno-tree-slp-vectorize)
     target_link_libraries(${name} PRIVATE extattn_kernels extattn_options)
     set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
 endfunction()

@@ -156,18 +156,20 @@ struct SoftmaxExps {
         sum(sum_along("column_sum", exps, plane.token, {plane.slot.var})) {}
 };
 
-// The second pass on kept exps. The attention is `weights`, over their row's sum plus eps if the
-// normalisation ends with that.
+// The second pass on kept exps. The attention is `weights`, times their row's factor if the
+// normalisation ends with a step along the rows.
 struct RescaledExps {
   Func factor;  // for each slot
   Func weights;
-  Reduction row_sum;
 
-  RescaledExps(const Func& exps, const Expr& slots, const Func& peak, const Func& logsumexp,
-               const Expr& scale, Exponential exponential)
+  RescaledExps(const Func& exps, const Func& peak, const Func& logsumexp, const Expr& scale,
+               Exponential exponential)
       : factor(define("factor", {row}, scale * exponential(peak(row) - logsumexp(row)))),
-        weights(define("weights", exps.args(), value(exps) * value(factor))),
-        row_sum(sum_along("row_sum", weights, {row, slots}, {column})) {}
+        weights(define("weights", exps.args(), value(exps) * value(factor))) {}
+
+  static Expr row_factor(const Expr& row_sum, const Expr& eps, const Expr& scale) {
+    return scale / (row_sum + eps);
+  }
 };
 
 }  // namespace extattn::algorithm

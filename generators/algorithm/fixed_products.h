@@ -93,7 +93,7 @@ struct QuantiseWeights {
     total = copy_of("total", sum.total);
     const Func bits = define("bits", {column, row}, Halide::reinterpret<uint32_t>(value(bytes)));
     words = define("words", {column, row},
-                   word_of_rows(bits, kWordBytes, rows, true) ^ Expr(kWeightZero * 0x01010101U));
+                   word_of_rows(bits, kWordBytes, rows) ^ Expr(kWeightZero * 0x01010101U));
   }
 };
 

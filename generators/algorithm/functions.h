@@ -34,11 +34,12 @@ inline Expr exactly(Halide::Internal::Call::IntrinsicOp operation, Halide::Type 
   return Call::make(type, operation, {a, b}, Call::PureIntrinsic);
 }
 
-// 2^x on [-125, 125]. Relative error 1e-7, or if it is coarse 8e-5. A NaN stays one.
-inline Expr power_of_two(const Expr& x, bool is_coarse = false) {
+// 2^x on [-125, 125]. Relative error 1e-7, or if it is coarse 8e-5. A NaN stays one. `about_x` need
+// only be near x, so a product in either is used once and joins the addition that follows it.
+inline Expr power_of_two(const Expr& x, const Expr& about_x, bool is_coarse = false) {
   // Adding 1.5 * 2^23 rounds x, and leaves that integer in the low bits, here with a float's bias.
   constexpr float rounder = 12582912.0F + 127;
-  const Expr shifted = x + rounder;
+  const Expr shifted = about_x + rounder;
   const Expr whole = exactly(Halide::Internal::Call::strict_sub, x.type(), shifted, rounder);
   // NOLINTBEGIN(modernize-use-std-numbers): fitted, so close to ln 2 but not equal.
   const Expr mantissa =
@@ -55,8 +56,9 @@ using Exponential = Expr (*)(const Expr& x);
 // It is zero below -55, which no sum can see, and which keeps products clear of slow denormals.
 template <bool IsCoarse = false>
 Expr exponential_by_polynomial(const Expr& x) {
+  constexpr float log2e = std::numbers::log2e_v<float>;
   return Halide::select(exactly(Halide::Internal::Call::strict_lt, Halide::Bool(), x, -55.0F), 0.0F,
-                        power_of_two(x * std::numbers::log2e_v<float>, IsCoarse));
+                        power_of_two(x * log2e, x * (log2e + 1e-6F), IsCoarse));
 }
 
 // The natural log of a normal, positive x. Absolute error 1e-7 before the last rounding. Unlike
@@ -77,7 +79,7 @@ inline Expr gelu(const Expr& x) {
   const Expr log2_tail =
       polynomial(size, {-0.999996803F, -1.15121751F, -0.458592062F, -0.0537918871F, 0.00840949227F,
                         -0.000902442357F, 5.77638523e-05F, -1.63427112e-06F});
-  return Halide::max(x, 0.0F) - (size * power_of_two(log2_tail));
+  return Halide::max(x, 0.0F) - (size * power_of_two(log2_tail, log2_tail));
 }
 
 // The same in half the steps, for 8-bit arithmetic. Absolute error 2.2e-4.

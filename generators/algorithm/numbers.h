@@ -1,7 +1,7 @@
 // The numbers that a matrix product works in.
 //
-// An instruction multiplies a word of each operand: a group of values that follow one another along
-// the depth. quantise.h makes the words.
+// An instruction multiplies a word of each operand: a group of values from along the depth.
+// quantise.h makes the words.
 #pragma once
 
 #include <cstdint>
@@ -40,16 +40,15 @@ struct Numbers {
 
   [[nodiscard]] Product multiply(const std::string& name, const RDom& depth, const Expr& left,
                                  const Expr& right, const Vars& axes = {column, row}) const {
-    const Halide::Type sum = are_integers() ? Halide::Int(32) : Halide::Float(32);
-    Product product =
-        algorithm::multiply(name, depth, Halide::cast(sum, left), Halide::cast(sum, right), axes);
+    Product product = algorithm::multiply(name, depth, widened(left), widened(right), axes);
     product.group = group();
     return product;
   }
 
-  // Of two blocks.
-  [[nodiscard]] Product multiply(const Expr& words, const Reader& left, const Reader& right) const {
-    if (are_paired) return multiply_in_pairs(words, left, right);
+  // Of two blocks, with the terms of their lines.
+  [[nodiscard]] Product multiply(const Expr& words, const Reader& left, const Reader& right,
+                                 const Terms& token, const Terms& weight) const {
+    if (are_paired) return multiply_in_pairs(words, left, right, token.offset, weight.offset);
     const RDom k = depth("k", words);
     return multiply("product", k, left(k.x, k.y), right(k.x, k.y), kBlock);
   }
@@ -60,36 +59,39 @@ struct Numbers {
                                 const Expr& bias) const {
     using Halide::Internal::Call;
     const Halide::Type real = Halide::Float(32);
-    if (are_paired) {
-      const Expr sum =
-          exactly(Call::strict_sub, real, exactly(Call::strict_sub, real, product, token.offset),
-                  weight.offset);
-      return (exactly(Call::strict_mul, real, sum, token.scale) * weight.scale) + bias;
-    }
-    if (!are_integers()) return exactly(Call::strict_add, real, product, bias);
-    const Expr sum = (Halide::cast(real, product) * token.scale) +
-                     exactly(Call::strict_mul, real, token.offset, weight.offset);
-    return (sum * weight.scale) + bias;
+    const Expr sum = Halide::cast(real, product);
+    if (are_paired) return (exactly(Call::strict_mul, real, sum, token.scale) * weight.scale) + bias;
+    if (!are_integers()) return exactly(Call::strict_add, real, sum, bias);
+    const Expr shift = exactly(Call::strict_mul, real, token.offset, weight.offset);
+    return (((sum * token.scale) + shift) * weight.scale) + bias;
   }
 
  private:
+  [[nodiscard]] Expr widened(const Expr& value) const {
+    return Halide::cast(are_integers() ? Halide::Int(32) : Halide::Float(32), value);
+  }
+
   // Winograd's inner product (1968) trades a multiplication for additions:
   //
   //   a0 * b0 + a1 * b1 = (a0 + b1) * (a1 + b0) - a0 * a1 - b0 * b1
   //
   // The last two terms are the operands' offsets. One such pair and one plain step keep a core's
   // adders as busy as its multipliers.
-  static Product multiply_in_pairs(const Expr& words, const Reader& left, const Reader& right) {
-    const RDom k(0, 2, 0, words / 3, 0, 1, "k");
+  [[nodiscard]] Product multiply_in_pairs(const Expr& words, const Reader& left,
+                                          const Reader& right, const Expr& offset,
+                                          const Expr& other_offset) const {
+    const RDom k(0, group(), 0, 2, 0, words / 3, "k");
     const auto factor = [&](const Reader& own, const Reader& other) {
-      return Halide::select(k.x == 1, own(0, 3 * k.y) + other(0, (3 * k.y) + 1),
-                            own(0, (3 * k.y) + 2));
+      return widened(Halide::select(k.y == 1, own(k.x, 3 * k.z) + other(k.x, (3 * k.z) + 1),
+                                    own(k.x, (3 * k.z) + 2)));
     };
-    Product product =
-        algorithm::multiply("product", k, factor(left, right), factor(right, left), kBlock);
-    product.rest = RDom(words / 3 * 3, words % 3, "rest");
-    product.total(kBlock) += left(0, product.rest) * right(0, product.rest);
-    return product;
+    const Halide::Type sum = widened(0).type();
+    Func total = define("product", kBlock,
+                        Halide::reinterpret(sum, offset) + Halide::reinterpret(sum, other_offset));
+    total(kBlock) += factor(left, right) * factor(right, left);
+    const RDom rest(0, group(), words / 3 * 3, words % 3, "rest");
+    total(kBlock) += widened(left(rest.x, rest.y)) * widened(right(rest.x, rest.y));
+    return {{total, k}, group(), rest};
   }
 };
 

@@ -90,7 +90,7 @@ struct Reduction {
 // Every matrix product is one of these, so that one register tile serves them all.
 struct Product : Reduction {
   int group = 1;  // the terms that one instruction adds: the domain's first axis
-  RDom rest;      // of a second update, if there is one
+  RDom rest;      // of a second update, for the words that a paired product has left over
 };
 
 // Gives a buffer's axes their names.
@@ -151,15 +151,44 @@ Reduction reduce(const std::string& name, const Func& terms, const Axis& along, 
   return {total, domain};
 }
 
+// One of several totals that a single pass over a block's rows finds.
+struct Fold {
+  Expr term;
+  Expr start;
+  std::function<Expr(const Expr&, const Expr&)> combine = std::plus{};
+
+  static Fold sum(const Expr& term) { return {term, Halide::cast(term.type(), 0)}; }
+  static Fold max(const Expr& term) {
+    return {term, term.type().min(), [](auto a, auto b) { return Halide::max(a, b); }};
+  }
+  static Fold min(const Expr& term) {
+    return {term, term.type().max(), [](auto a, auto b) { return Halide::min(a, b); }};
+  }
+};
+
+// As `value`, for a Func of any number of values.
+inline std::vector<Expr> values(const Func& func) {
+  if (func.outputs() == 1) return {value(func)};
+  return Halide::Tuple(func(func.args())).as_vector();
+}
+
+inline Reduction fold_rows(const std::string& name, const std::vector<Fold>& folds,
+                           const Expr& rows) {
+  const RDom domain(0, rows, name + "_along");
+  Func total(name);
+  std::vector<Expr> parts;
+  for (const Fold& fold : folds) parts.push_back(fold.start);
+  total(column, vector) = Halide::Tuple(parts);
+  parts = values(total);
+  for (size_t i = 0; i < folds.size(); ++i)
+    parts[i] = folds[i].combine(parts[i], value_at(define("terms", kBlock, folds[i].term), row, domain));
+  total(column, vector) = Halide::Tuple(parts);
+  return {total, domain};
+}
+
 inline Reduction sum_along(const std::string& name, const Func& terms, const Axis& along,
                            const Axis& across, Halide::Type type = Halide::Float(32)) {
   return reduce(name, terms, along, across, Halide::cast(type, 0), std::plus{});
-}
-
-inline Reduction min_along(const std::string& name, const Func& terms, const Axis& along,
-                           const Expr& ceiling) {
-  return reduce(name, terms, along, {}, ceiling,
-                [](const Expr& a, const Expr& b) { return Halide::min(a, b); });
 }
 
 inline Reduction max_along(const std::string& name, const Func& terms, const Axis& along,

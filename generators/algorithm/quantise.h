@@ -6,11 +6,12 @@
 //   Numbers   A line's values                   A token's offset      A row of weights' offset
 //   integers  scale * word + offset             as on the left        the sum of its words
 //   bf16      word                              none                  none
-//   paired    scale * word, of about length 1   the sum of its pairs' products, for both
+//   paired    scale * word, of about length 1   less the sum of its pairs' products, for both
 #pragma once
 
 #include <bit>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -31,178 +32,216 @@ inline constexpr float kRounder = 12582912.0F;
 // Floats of one sign are in the order of their bits, and there a NaN is the largest.
 inline Expr size_bits(const Expr& x) { return Halide::reinterpret<int32_t>(x) & INT32_MAX; }
 
-// Words out of bits whose depth runs down the rows. The last value fills up the last word, or if
-// `pads_with_zeros`, zeros do.
-inline Expr word_of_rows(const Func& bits, int group, const Expr& rows, bool pads_with_zeros) {
-  const int width = 32 / group;
+// Words out of the low bits of each place's value.
+inline Expr word_of(int group, const std::function<Expr(int place)>& bits_at) {
   Expr word = Halide::cast<uint32_t>(0);
-  for (int place = 0; place < group; ++place) {
-    const Expr at = (row * group) + place;
-    Expr own = value_at(bits, row, Halide::min(Halide::likely(at), rows - 1));
-    if (pads_with_zeros)
-      own = Halide::select(Halide::likely(at < rows), own & ((1 << width) - 1), 0);
-    word = word ^ (own << (place * width));
-  }
+  for (int place = 0; place < group; ++place) word = word ^ (bits_at(place) << (place * 32 / group));
   return word;
+}
+
+// Words of rows that follow one another. Zeros fill up the last.
+inline Expr word_of_rows(const Func& bits, int group, const Expr& rows) {
+  return word_of(group, [&](int place) {
+    const Expr at = (row * group) + place;
+    const Expr own = value_at(bits, row, Halide::min(Halide::likely(at), rows - 1));
+    return Halide::select(Halide::likely(at < rows), own & ((1 << (32 / group)) - 1), 0);
+  });
 }
 
 // A block of lines, whose depth runs down the rows.
 class Quantise {
  public:
-  Func source;                        // the floats, for a schedule to stage
   std::vector<Reduction> statistics;  // of each line
   std::vector<Func> found;            // their results
   std::vector<Func> for_each_line;    // what follows from those
-  Reduction pair_sum;                 // of the words, if they are paired
-  Func scale;
-  Func offset;
-  Func size;  // a token's: the square of what its error grows with; a row of weights': its sum
+  Func packed;                        // the words, for a schedule to stage
   Func words;
+  Reduction pair_sum;  // of the words, if they are paired
+  Func scale = line("scale", 1.0F);
+  Func offset = line("offset", 0.0F);
+  Func size;  // a token's: the square of what its error grows with; a row of weights': its sum
 
   // `column_sizes` are the mean squares of the weights that each channel will meet.
-  static Quantise tokens(const Func& x, const Expr& depth, const Numbers& numbers,
+  static Quantise tokens(const Func& matrix, const Expr& depth, const Numbers& numbers,
                          const Func& column_sizes) {
-    Quantise made(x, depth, numbers);
-    made.of_either_sign(x, 1.0F, 0.0F, false);
-    if (numbers.tokens.is_bfloat()) {
-      const Func squares = define("squares", kBlock, value(x) * value(x) * column_sizes(row));
-      made.size = line("size", made.find(sum_along("length", squares, made.depth_, {})));
-    } else {
+    Quantise made(depth, numbers, false);
+    const Expr x = value(matrix);
+    if (numbers.are_paired) {
+      const Expr squared_length = made.find({Fold::sum(x * x)})[0];
+      made.to_pairs(x, Halide::sqrt(squared_length), 1.0F);
+      made.size = line("size", squared_length);
+    } else if (numbers.are_integers()) {
+      const Expr inverse = made.inverse_step(as_float(made.find({Fold::max(size_bits(x))})[0]));
+      made.to_bytes(x, inverse, 128.0F, 0.0F);
       made.size = line("size", value(made.scale) * value(made.scale));
+    } else {
+      made.to_floats(x);
+      made.size = line("size", made.find({Fold::sum(x * x * column_sizes(row))})[0]);
     }
     return made;
   }
 
   static Quantise weights(const Func& matrix, const Expr& depth, const Numbers& numbers) {
-    Quantise made(matrix, depth, numbers);
-    made.of_either_sign(matrix, 1.0F, 0.0F, true);
-    made.size = line("size", made.find(sum_along("sum", matrix, made.depth_, {})));
+    Quantise made(depth, numbers, true);
+    const Expr x = value(matrix);
+    std::vector folds{Fold::sum(x)};
+    if (numbers.are_paired || numbers.are_integers()) folds.push_back(Fold::max(size_bits(x)));
+    if (numbers.are_paired) folds.push_back(Fold::sum(Halide::abs(x)));
+    const std::vector<Expr> totals = made.find(folds);
+    made.size = line("size", totals[0]);
+    if (numbers.are_paired) {
+      // This mean of two other norms is a little over the length, and cannot overflow or vanish.
+      made.to_pairs(x, Halide::sqrt(as_float(totals[1])) * Halide::sqrt(totals[2]), 1.0F);
+    } else if (numbers.are_integers()) {
+      const Expr bits = rounded_bits(x * made.inverse_step(as_float(totals[1])), kRounder);
+      made.pack(bits);
+      const Expr kept = Halide::cast<int32_t>(bits << 16) >> 16;
+      made.offset = line("offset", Halide::cast<float>(made.find({Fold::sum(kept)})[0]));
+    } else {
+      made.to_floats(x);
+    }
     return made;
   }
 
-  // The lines are weights * factor - centre, with a factor for each. Attention is often nearly
-  // uniform, and taking off the centre keeps the bits for what differs.
+  // The lines are weights * factor - centre. Attention is often nearly uniform, and taking off the
+  // centre keeps the bits for what differs. A line's factor follows from its sum, or else is 1.
   static Quantise attention(const Func& weights, const Expr& depth, const Numbers& numbers,
-                            const Expr& factor, const Expr& centre) {
-    Quantise made(weights, depth, numbers);
-    if (numbers.are_integers()) {
-      made.never_negative(weights, factor, centre);
+                            const std::function<Expr(const Expr& sum)>& factor_for,
+                            const Expr& centre) {
+    Quantise made(depth, numbers, false);
+    const Expr x = value(weights);
+    std::vector<Fold> folds;
+    if (numbers.are_paired) {
+      folds = {Fold::sum(x * x)};
+    } else if (numbers.are_integers()) {
+      const Expr bits = Halide::reinterpret<uint32_t>(x);
+      folds = {Fold::min(bits), Fold::max(bits)};
+    }
+    if (factor_for || numbers.are_paired) folds.push_back(Fold::sum(x));
+    const std::vector<Expr> totals = made.find(folds);
+    const Expr factor = factor_for ? made.once_a_line("factor", factor_for(totals.back())) : 1.0F;
+    if (numbers.are_paired) {
+      const Expr middle = made.once_a_line("middle", centre / factor);
+      // The margin covers the rounding of the two sums, which nearly cancel.
+      const Expr squared_length =
+          (totals[0] * (1 + 0x1p-12F)) + (middle * ((middle * depth) - (2 * totals[1])));
+      made.to_pairs(x - middle, Halide::sqrt(Halide::abs(squared_length)), factor);
+    } else if (numbers.are_integers()) {
+      made.from_least_to_greatest(x, as_float(totals[0]), as_float(totals[1]), factor, centre);
     } else {
-      made.of_either_sign(weights, factor, centre, false);
+      made.to_floats((x * factor) - centre);
     }
     return made;
   }
 
  private:
-  Quantise(const Func& matrix, const Expr& depth, const Numbers& numbers)
-      : source(copy_of("source", matrix)), depth_{row, depth}, numbers_(numbers) {}
+  // Two words that are this long can be added in 16 bits, and their product fits in 32.
+  static constexpr float kInt16Length = 16000;
+
+  Quantise(const Expr& depth, const Numbers& numbers, bool pads_with_zeros)
+      : depth_(depth), numbers_(numbers), pads_with_zeros_(pads_with_zeros) {}
 
   static Func line(const std::string& name, const Expr& definition) {
     return define(name, {column, vector}, definition);
   }
+  static Expr as_float(const Expr& bits) { return Halide::reinterpret<float>(bits); }
+  static Expr rounded_bits(const Expr& x, const Expr& rounder) {
+    return Halide::reinterpret<uint32_t>(x + rounder);
+  }
 
-  Expr find(const Reduction& reduction) {
-    statistics.push_back(reduction);
-    return value(found.emplace_back(copy_of("found", reduction.total)));
+  std::vector<Expr> find(const std::vector<Fold>& folds) {
+    if (folds.empty()) return {};
+    const Reduction& totals = statistics.emplace_back(fold_rows("statistics", folds, depth_));
+    found.emplace_back("found")(column, vector) = Halide::Tuple(values(totals.total));
+    return values(found.back());
   }
 
   Expr once_a_line(const std::string& name, const Expr& definition) {
     return value(for_each_line.emplace_back(line(name, definition)));
   }
 
-  Expr largest_size(const Func& matrix) {
-    const Func sizes = define("sizes", kBlock, size_bits(value(matrix)));
-    return Halide::reinterpret<float>(find(max_along("largest", sizes, depth_, {}, 0)));
+  Expr inverse_of(const Expr& step) {
+    return once_a_line("inverse", 1.0F / Halide::max(step, 1e-37F));
   }
 
-  void of_either_sign(const Func& matrix, const Expr& factor, const Expr& centre,
-                      bool are_weights) {
-    const Expr centred = (value(source) * factor) - centre;
-    if (numbers_.are_integers()) {
-      to_integers(matrix, are_weights);
-    } else if (numbers_.are_paired) {
-      to_pairs(define("centred", kBlock, (value(matrix) * factor) - centre), centred);
+  // Sets the scale for bytes of either sign.
+  Expr inverse_step(const Expr& largest) {
+    scale = line("scale", largest / 127);
+    return inverse_of(value(scale));
+  }
+
+  [[nodiscard]] Expr word_count() const { return (depth_ + numbers_.group() - 1) / numbers_.group(); }
+
+  // A line is cut into equal runs, one for each place in a word, so that packing needs no shuffle.
+  // Only the last run can be short. `above` is what every value has above its own bits.
+  void pack(const Expr& bits, uint32_t above = 0, uint32_t flipped = 0) {
+    const int group = numbers_.group();
+    const Func all = define("bits", kBlock, bits);
+    const Expr word = word_of(group, [&](int place) {
+      const Expr at = (place * word_count()) + row;
+      const bool may_be_short = place > 0 && place == group - 1;
+      const Expr own =
+          value_at(all, row, may_be_short ? Halide::min(Halide::likely(at), depth_ - 1) : at);
+      if (!pads_with_zeros_ || group == 1) {
+        flipped ^= above << (place * 32 / group);
+        return own;
+      }
+      return Halide::select(Halide::likely(at < depth_), own & ((1 << (32 / group)) - 1), 0);
+    });
+    packed = define("packed", kBlock, word ^ Expr(flipped));
+    words = copy_of("words", packed);
+  }
+
+  void to_floats(const Expr& x) {
+    pack(numbers_.are_plain() ? Halide::reinterpret<uint32_t>(x) : bfloat_bits(x));
+  }
+
+  void to_pairs(const Expr& x, const Expr& length, const Expr& factor) {
+    const bool rounds = numbers_.are_integers();
+    const Expr step = once_a_line("step", length / (rounds ? kInt16Length : 1));
+    scale = line("scale", step * factor);
+    const Expr scaled = x * inverse_of(step);
+    if (rounds) {
+      pack(rounded_bits(scaled, kRounder) & 0xFFFF);
     } else {
-      scale = line("scale", 1.0F);
-      offset = line("offset", 0.0F);
-      const Func bits = define("bits", kBlock, bfloat_bits(centred));
-      words = define("words", kBlock,
-                     numbers_.are_plain()
-                         ? Halide::reinterpret<uint32_t>(centred)
-                         : word_of_rows(bits, numbers_.group(), depth_.extent, are_weights));
+      pack(Halide::reinterpret<uint32_t>(scaled));
     }
-  }
-
-  // A line's length would overflow or vanish for floats of extreme size. This mean of two other
-  // norms cannot, and is never far from it.
-  void to_pairs(const Func& matrix, const Expr& staged) {
-    const Func sizes = define("sizes", kBlock, Halide::abs(value(matrix)));
-    const Expr length = Halide::sqrt(largest_size(matrix)) *
-                        Halide::sqrt(find(sum_along("total_size", sizes, depth_, {})));
-    scale = line("scale", length);
-    const Expr inverse = once_a_line("inverse", 1.0F / Halide::max(value(scale), 1e-37F));
-    words = define("words", kBlock, Halide::reinterpret<uint32_t>(staged * inverse));
-    const auto word = [&](const Expr& at) {
-      return Halide::reinterpret<float>(value_at(words, row, at));
+    const auto pair_at = [&](int place) {
+      const auto of = [&](const Expr& word) {
+        const Expr bits = value_at(words, row, word);
+        return rounds ? Halide::reinterpret<int32_t>(bits << (16 * place)) >> 16 : as_float(bits);
+      };
+      return of(3 * row) * of((3 * row) + 1);
     };
-    const Func pairs = define("pairs", kBlock, word(3 * row) * word((3 * row) + 1));
-    pair_sum = sum_along("pair_sum", pairs, {row, depth_.extent / 3}, {});
-    offset = line("offset", value(pair_sum.total));
+    pair_sum = fold_rows("pair_sum", {Fold::sum(rounds ? pair_at(0) + pair_at(1) : pair_at(0))},
+                         word_count() / 3);
+    offset = line("offset", as_float(-value(pair_sum.total)));
   }
 
-  void to_integers(const Func& matrix, bool are_weights) {
-    scale = line("scale", largest_size(matrix) / 127);
-    const Expr inverse = once_a_line("inverse", 1.0F / Halide::max(value(scale), 1e-37F));
-    if (!are_weights) {
-      to_bytes(inverse, 128.0F, 0.0F);
-      return;
-    }
-    const auto bits_of = [&](const Func& floats) {
-      return define("bits", kBlock,
-                    Halide::reinterpret<uint32_t>((value(floats) * inverse) + kRounder));
-    };
-    words = define("words", kBlock,
-                   word_of_rows(bits_of(source), numbers_.group(), depth_.extent, true));
-    const Func kept =
-        define("kept", kBlock, Halide::cast<int32_t>(value(bits_of(matrix)) << 16) >> 16);
-    offset = line("offset",
-                  Halide::cast<float>(find(sum_along("sum", kept, depth_, {}, Halide::Int(32)))));
-  }
-
-  // The bytes span a line's least value to its greatest, but for a step to round into.
-  void never_negative(const Func& matrix, const Expr& factor, const Expr& centre) {
-    const Func bits = define("bits", kBlock, Halide::reinterpret<uint32_t>(value(matrix)));
-    const auto as_float = [](const Expr& of) { return Halide::reinterpret<float>(of); };
-    const Expr greatest = as_float(find(max_along("greatest", bits, depth_, {}, Expr(0U))));
-    const Expr least = as_float(find(min_along("least", bits, depth_, Expr(UINT32_MAX))));
+  // The bytes span those, but for a step to round into.
+  void from_least_to_greatest(const Expr& x, const Expr& least, const Expr& greatest,
+                              const Expr& factor, const Expr& centre) {
     // Equal values still get a step, so that their zero point is an integer that a float holds.
     const Expr step = once_a_line("step", ((greatest - least) / 253) + (greatest * 0x1p-20F));
-    const Expr inverse = once_a_line("inverse", 1.0F / Halide::max(step, 1e-37F));
+    const Expr inverse = inverse_of(step);
     scale = line("scale", step * factor);
-    to_bytes(inverse,
+    to_bytes(x, inverse,
              once_a_line("zero", exactly(Halide::Internal::Call::strict_sub, step.type(),
                                          (kRounder + 1) - (least * inverse), kRounder)),
              centre);
   }
 
   // `zero` is the byte, or the integer below the bytes, that stands for 0.
-  void to_bytes(const Expr& inverse, const Expr& zero, const Expr& centre) {
+  void to_bytes(const Expr& x, const Expr& inverse, const Expr& zero, const Expr& centre) {
     const bool is_signed = numbers_.tokens == Halide::Int(8);
     offset = line("offset", (((is_signed ? 128.0F : 0.0F) - zero) * value(scale)) - centre);
-    const Expr rounder = once_a_line("rounder", zero + kRounder);
-    const Func bits =
-        define("bits", kBlock, Halide::reinterpret<uint32_t>((value(source) * inverse) + rounder));
-    // Each byte has the rounder's bits above it, which land in known places.
-    const int width = 32 / numbers_.group();
-    uint32_t known = is_signed ? 0x80808080U : 0;
-    for (int shift = 0; shift < 32; shift += width)
-      known ^= std::bit_cast<uint32_t>(kRounder) << shift;
-    words = define("words", kBlock,
-                   word_of_rows(bits, numbers_.group(), depth_.extent, false) ^ Expr(known));
+    pack(rounded_bits(x * inverse, once_a_line("rounder", zero + kRounder)),
+         std::bit_cast<uint32_t>(kRounder), is_signed ? 0x80808080U : 0);
   }
 
-  Axis depth_;
+  Expr depth_;
   Numbers numbers_;
+  bool pads_with_zeros_;  // or else with the last value
 };
 
 // A convolution's input. A patch crosses lines, so there is one scale for all of it.
@@ -235,7 +274,7 @@ struct ToBfloats {
     const Func bits = define("bits", {column, row}, bfloat_bits(matrix(column, row)));
     words = define(
         "words", {column, row},
-        pairs_rows ? word_of_rows(bits, 2, rows, true) : Halide::cast<uint16_t>(value(bits)));
+        pairs_rows ? word_of_rows(bits, 2, rows) : Halide::cast<uint16_t>(value(bits)));
   }
 };
 

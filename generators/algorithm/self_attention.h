@@ -68,7 +68,7 @@ struct Attend {
     Expr weight = weights(column, over_keys.y);
     if (group > 1) {
       const Func bits = define("bits", {column, row}, bfloat_bits(value(weights)));
-      const Func words = define("words", {column, row}, word_of_rows(bits, group, key_count, true));
+      const Func words = define("words", {column, row}, word_of_rows(bits, group, key_count));
       const Var place{"place"};
       bfloat_weights =
           define("bfloat_weights", {place, column, row},

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -11,7 +12,21 @@
 namespace extattn {
 
 // The first three are in the order of extattn_precision.
-enum class Arithmetic : std::uint8_t { plain, bf16, int8, paired, count };
+enum class Arithmetic : std::uint8_t { plain, bf16, int8, paired, paired_int16, count };
+
+constexpr bool is_paired(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::paired || arithmetic == Arithmetic::paired_int16;
+}
+
+// The compiler divides by one of these with a shift, which matters between small kernels.
+class PowerOfTwo {
+ public:
+  constexpr explicit PowerOfTwo(std::size_t value) : exponent_(std::countr_zero(value)) {}
+  constexpr operator std::size_t() const { return std::size_t{1} << exponent_; }
+
+ private:
+  int exponent_;
+};
 
 // The accumulators of a matrix product.
 struct Tile {
@@ -29,6 +44,13 @@ inline constexpr std::size_t kLeastPairedWidth = 32;
 // Past this, a sum of 8-bit products could overflow 32 bits.
 inline constexpr std::size_t kMostInt8Inputs = std::size_t{1} << 16;
 
+// These stay in the first cache from one pass over them to the next.
+inline constexpr std::size_t kFewFloats = 4096;
+
+// Between these, 16-bit integers are faster than bf16 and at least as precise.
+inline constexpr std::size_t kLeastInt16Inputs = 64;
+inline constexpr std::size_t kMostInt16Inputs = 4096;
+
 // The fastest that is as precise as `asked`, of those that has(Arithmetic) accepts.
 template <typename Has>
 constexpr Arithmetic choose_arithmetic(Arithmetic asked, std::size_t outputs, std::size_t inputs,
@@ -37,7 +59,10 @@ constexpr Arithmetic choose_arithmetic(Arithmetic asked, std::size_t outputs, st
   const std::size_t width = std::min(outputs, inputs);
   if (asked == int8 && width >= kLeastInt8Width && inputs <= kMostInt8Inputs && has(int8))
     return int8;
-  if ((asked == int8 || asked == bf16) && width >= kLeastBf16Width && has(bf16)) return bf16;
+  if (asked != plain && outputs >= kLeastPairedWidth && inputs >= kLeastInt16Inputs &&
+      inputs <= kMostInt16Inputs && has(paired_int16))
+    return paired_int16;
+  if (asked != plain && outputs >= kLeastBf16Width && inputs >= kLeastBf16Width / 2 && has(bf16)) return bf16;
   return width >= kLeastPairedWidth && has(paired) ? paired : plain;
 }
 
@@ -62,13 +87,16 @@ constexpr void for_each_tile(const Entries& entries, std::size_t first, std::siz
   }
 }
 
-// Tokens go straight from their rows to an operand where those are whole vectors.
-constexpr bool quantises_rows(std::size_t inputs, std::size_t lanes) { return inputs % lanes == 0; }
+// Tokens go straight from their rows to an operand where those are whole vectors, and give at
+// least one vector of words.
+constexpr bool quantises_rows(std::size_t inputs, std::size_t group, std::size_t lanes) {
+  return inputs % lanes == 0 && inputs >= group * lanes;
+}
 
 // A product that writes rows computes whole vectors of them. Where that would waste much, it makes
 // a block, which is then turned.
 constexpr bool turns_results(std::size_t outputs, std::size_t lanes) {
-  return outputs < 2 * lanes || (outputs % lanes != 0 && outputs < 8 * lanes);
+  return outputs % lanes != 0 && outputs < 8 * lanes;
 }
 
 // Samples of up to half a vector's tokens share their vectors, and need only one pass.
@@ -81,13 +109,15 @@ constexpr bool takes_dot_products(Arithmetic arithmetic, std::size_t outputs, st
 
 // The most tokens that External Attention takes at a time, for a product of this size.
 constexpr std::size_t most_chunk_tokens(std::size_t inputs, std::size_t slots, std::size_t lanes) {
-  return std::min<std::size_t>(inputs + slots <= 1024 ? 128 : 64, kMostVectors * lanes);
+  const std::size_t width = inputs + slots;
+  const std::size_t fitting = width <= 128 ? 192 : 128;
+  return std::min<std::size_t>(width <= 1024 ? fitting : 64, kMostVectors * lanes);
 }
 
 // An even number of near-equal chunks keeps two workers equally busy. The number of threads has no
 // say, so it cannot change the order of additions.
 constexpr std::size_t chunk_tokens(std::size_t tokens, std::size_t most) {
-  if (tokens <= 64) return most;
+  if (tokens <= std::max<std::size_t>(64, most / 2)) return most;
   const std::size_t pairs = (tokens + (2 * most) - 1) / (2 * most);
   const std::size_t groups = 2 * pairs * kTokenGroup;
   return (tokens + groups - 1) / groups * kTokenGroup;

@@ -35,8 +35,8 @@ inline const Names kTargetKernels{"gather",
 
 // Whether a set has any use for one of its kernels.
 inline bool has_use_for(const ProductSet& set, const std::string& kernel) {
-  if (kernel == "convolution") return set.arithmetic != Arithmetic::paired;
-  if (kernel == "quantise_image") return set.group > 1;
+  if (kernel == "convolution") return !is_paired(set.arithmetic);
+  if (kernel == "quantise_image") return set.group > 1 && !is_paired(set.arithmetic);
   if (kernel.starts_with("quantise")) return set.arithmetic != Arithmetic::plain;
   return !kernel.starts_with("to_bfloat") || set.arithmetic == Arithmetic::bf16;
 }

@@ -36,6 +36,7 @@ inline std::vector<CpuTarget> cpu_targets() {
   using enum Arithmetic;
   const std::vector<Tile> wide{{8, 3}, {8, 2}, {8, 1}};
   const std::vector<Tile> wide_attend{{6, 4}, {8, 3}, {8, 2}, {8, 1}};
+  const std::vector<Tile> of_pairs{{8, 2}, {8, 1}};
   const std::vector<Tile> of_neon{{4, 4}, {8, 2}, {8, 1}};
   // Halide 21 gives bf16's and int8's instruction only with all of Zen 4's features. A test checks
   // that the kernels use none of the others, so they run wherever the one instruction does.
@@ -48,7 +49,8 @@ inline std::vector<CpuTarget> cpu_targets() {
            {{"avx512", plain, "f32", 1, {}, wide, wide_attend},
             {"avx512_bf16", bf16, "bf16", 2, zen4, wide, wide_attend},
             {"avx512_vnni", int8, "u8_i8", 4, zen4, wide},
-            {"avx512_paired", paired, "paired", 1, {}, {{8, 2}, {4, 3}, {8, 1}}}}},
+            {"avx512_paired", paired, "paired", 1, {}, of_pairs},
+{"avx512_paired_int16", paired_int16, "paired_i16", 2, zen4, of_pairs}}},
           {"avx2",
            "x86",
            {"sse41", "avx", "f16c", "fma", "avx2"},

@@ -33,9 +33,12 @@ class CpuOperator {
     const Names picked = schedule.declare_tiles(searched, possible_tiles(target, 0));
     if (!request.is("form", "sa")) declare_chunks(schedule);
     add_every_size();
-    if (used_.contains(Arithmetic::paired) &&
-        schedule.declare("paired", {{"true", "false"}}) == "false")
-      used_.erase(Arithmetic::paired);
+    if (std::ranges::any_of(used_, is_paired) &&
+        schedule.declare("paired", {{"true", "false"}}) == "false") {
+      std::erase_if(build_.target.sets, [](const ProductSet& set) { return is_paired(set.arithmetic); });
+      used_.clear();
+      add_every_size();
+    }
     const bool prefetches = target.architecture != "x86" ||
                             schedule.declare("prefetches", {{"true", "false"}}) == "true";
     build_.product_parameters = {
@@ -83,12 +86,17 @@ class CpuOperator {
     if (request_->is("form", "hybrid")) need({"split_frequencies"});
   }
 
-  void add_product(size_t outputs, size_t inputs, bool takes_tokens) {
+  void add_product(size_t outputs, size_t inputs, bool takes_tokens, bool may_pair = true) {
     const auto is_built = [&](Arithmetic arithmetic) {
-      return std::ranges::count(build_.target.sets, arithmetic, &ProductSet::arithmetic) > 0;
+      return std::ranges::count(build_.target.sets, arithmetic, &ProductSet::arithmetic) > 0 &&
+             (may_pair || !is_paired(arithmetic));
     };
-    used_.insert(choose_arithmetic(request_->precision(), outputs, inputs, is_built));
-    if (takes_tokens && quantises_rows(inputs, lanes_)) need({"quantise_rows"});
+    const Arithmetic chosen = choose_arithmetic(request_->precision(), outputs, inputs, is_built);
+    used_.insert(chosen);
+    // Other makers' CPUs do not pair.
+    if (chosen == Arithmetic::paired_int16) add_product(outputs, inputs, takes_tokens, false);
+    const int group = std::ranges::find(build_.target.sets, chosen, &ProductSet::arithmetic)->group;
+    if (takes_tokens && quantises_rows(inputs, group, lanes_)) need({"quantise_rows"});
   }
 
   void add_rows(size_t outputs) {
@@ -98,7 +106,7 @@ class CpuOperator {
 
   void add(const runtime::ExternalForm& form, const std::vector<size_t>& fewer_slots) {
     add_product(form.memory_slots(), form.inputs(), true);
-    add_product(form.outputs(), form.memory_slots(), false);
+    add_product(form.outputs(), form.memory_slots(), false, form.steps.has_column_step);
     need({"gather", "linear_to_block", "rescale"});
     if (takes_dot_products(Arithmetic::plain, form.memory_slots(), form.inputs()))
       need({"dot_products"});
@@ -106,7 +114,7 @@ class CpuOperator {
     if (request_->is("call_options", "true")) {
       need({"scatter", "copy_live", "gate", "gate_channels_first"});
       for (const size_t slots : fewer_slots)
-        add_product(form.outputs(), std::min(slots, form.memory_slots()), false);
+        add_product(form.outputs(), std::min(slots, form.memory_slots()), false, form.steps.has_column_step);
     }
     const size_t tokens = request_->size("tokens");
     const bool has_short = request_->is("form", "ea") && is_short(tokens, lanes_);

@@ -48,7 +48,7 @@ class CpuTables {
     }
     Names entries{'"' + target.name + '"',
                   "cpu::runs_" + target.name,
-                  std::to_string(target.lanes),
+                  "PowerOfTwo(" + std::to_string(target.lanes) + ")",
                   build.chunk_tokens,
                   braced(sets),
                   braced(weigh)};
@@ -138,7 +138,7 @@ class CpuTables {
     Names entries{'"' + set.name + '"',
                   "cpu::runs_" + set.name,
                   "Arithmetic{" + std::to_string(static_cast<int>(set.arithmetic)) + "}",
-                  std::to_string(set.group),
+                  "PowerOfTwo(" + std::to_string(set.group) + ")",
                   add_tiles(set, "TileKernels", set.tiles, kTiledKernels),
                   add_tiles(set, "AttendKernels", set.attend_tiles, {"attend"})};
     for (const std::string& kernel : kSetKernels) {

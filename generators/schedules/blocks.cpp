@@ -69,19 +69,18 @@ void Blocks::along_rows(const Func& found, const Reduction& reduction) const {
   Func partial = split_into_partials(reduction, lanes_, round, element, lane);
   partial.compute_at(found, vector).reorder_storage(lane, column, vector);
   partial.vectorize(lane).unroll(column);
-  partial.update().reorder(lane, column, round).vectorize(lane).unroll(column);
+  partial.update().split(column, column, tile_row, 4).reorder(lane, tile_row, round, column).vectorize(lane).unroll(tile_row);
   total.compute_at(found, vector).vectorize(column);
   total.update().atomic().vectorize(element).vectorize(column);
 }
 
-// Squares of the source are turned in registers, and each gives `rows` rows of the result.
-void Blocks::transpose(Func result, Func source, int rows, TailStrategy tail) const {
-  result.split(row, row, tile_row, rows, tail).vectorize(column).unroll(tile_row);
+// Squares of the source are turned in registers.
+void Blocks::transpose(Func result, Func source, TailStrategy tail) const {
+  result.split(row, row, tile_row, lanes_, tail).vectorize(column).unroll(tile_row);
   source.compute_at(result, row)
       .reorder_storage(row, column, vector)
       .bound_storage(row, lanes_)
-      .vectorize(row, lanes_, tail)
-      .unroll(column);
+      .vectorize(row, lanes_, tail);
   source.in()
       .compute_at(result, row)
       .bound_storage(row, lanes_)
@@ -90,7 +89,8 @@ void Blocks::transpose(Func result, Func source, int rows, TailStrategy tail) co
 }
 
 void Blocks::apply(const algorithm::Gather& stages) const {
-  transpose(stages.block, stages.source, lanes_, kGuard);
+  transpose(stages.block, stages.source, kGuard);
+  Func(stages.source).unroll(column);
 }
 
 void Blocks::apply(const algorithm::CopyLive& stages, const Halide::Expr& columns) const {
@@ -114,7 +114,9 @@ void Blocks::apply(const algorithm::Quantise& stages, Source source, int group) 
   }
   if (stages.pair_sum.total.defined()) down_rows(stages.offset, stages.pair_sum);
   if (source == Source::rows) {
-    transpose(stages.words, stages.source, lanes_ / group, kPadded);
+    transpose(stages.words, stages.packed, group == 1 ? kPadded : TailStrategy::ShiftInwards);
+    // Four runs for each of a vector's tokens would be more addresses than there are registers.
+    if (group < 4) Func(stages.packed).unroll(column);
   } else {
     for_each_element(stages.words, group == 1 ? 4 : 1);
   }
@@ -144,10 +146,14 @@ void Blocks::apply(const algorithm::Affine& stages, Tile tile, bool has_activati
   const auto in_registers = [](Stage stage) { stage.vectorize(column).unroll(vector).unroll(row); };
   in_registers(total);
   const Halide::RDom& k = stages.product.domain;
-  Stage update = total.update().reorder(k.x, column, vector, row, k.y, k.z);
-  in_registers(stages.product.group == 1 ? update.unroll(k.x) : update.atomic().vectorize(k.x));
-  if (const Halide::RDom& rest = stages.product.rest; rest.defined())
-    in_registers(total.update(1).reorder(column, vector, row, rest.x));
+  const auto by_words = [&](Stage update, const RVar& place) {
+    in_registers(stages.product.group == 1 ? update.unroll(place) : update.atomic().vectorize(place));
+  };
+  by_words(total.update().reorder(k.x, column, vector, row, k.y, k.z), k.x);
+  if (const Halide::RDom& rest = stages.product.rest; rest.defined()) {
+    total.update().unroll(k.y);
+    by_words(total.update(1).reorder(rest.x, column, vector, row, rest.y), rest.x);
+  }
 
   const algorithm::Epilogue& epilogue = stages.epilogue;
   if (Halide::Internal::is_const(epilogue.has_residual)) return;

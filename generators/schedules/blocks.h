@@ -46,8 +46,7 @@ class Blocks {
  private:
   static void apply(const algorithm::RowSoftmax& stages);
   void along_rows(const Halide::Func& found, const algorithm::Reduction& reduction) const;
-  void transpose(Halide::Func result, Halide::Func source, int rows,
-                 Halide::TailStrategy tail) const;
+  void transpose(Halide::Func result, Halide::Func source, Halide::TailStrategy tail) const;
 
   int lanes_;
 };

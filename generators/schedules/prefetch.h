@@ -60,7 +60,7 @@ class PrefetchWalk final : public Halide::Internal::IRMutator {
   static Halide::Internal::Stmt prefetch(const Expr& address) {
     using namespace Halide::Internal;
     const int is_write = 0;
-    const int locality = 2;  // which leaves out the first cache
+    const int locality = 3;  // which leaves out the first cache
     const int data = 1;
     // Halide links this LLVM intrinsic into every CPU module, so it can be called by name.
     return Evaluate::make(Call::make(

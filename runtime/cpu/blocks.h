@@ -79,7 +79,7 @@ class ChunkInput {
 
   // From this channel to the end of its panel. Channels must be asked for in order.
   Rows<const float> block(size_t channel) {
-    const size_t lanes = target_->lanes;
+    const PowerOfTwo lanes = target_->lanes;
     if (channel >= end_) {
       const size_t width = panel_.stride / lanes;
       first_ = channel / width * width;

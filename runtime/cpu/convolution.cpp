@@ -44,18 +44,22 @@ Status Convolution::init(const Cpu& cpu, const ConvolutionShape& shape, const fl
   EXTATTN_TRY(shape.check());
   shape_ = shape;
 
-  // The image is channels-last, so each filter must be too.
+  // The image is channels-last, so each filter must be too. A word of the image holds neighbours,
+  // which a filter's words take from equal runs.
   const size_t taps = shape.kernel * shape.kernel;
   const size_t depth = taps * shape.in_channels;
+  const Cpu narrowed{cpu.target, precision_for(cpu, shape)};
+  const Linear::Uses uses{.may_pair = false};
+  const size_t group = Linear(narrowed, shape.out_channels, depth, 1, uses).products().group;
   Owned<float> filters;
   EXTATTN_TRY(filters.assign(shape.out_channels * depth));
   for (size_t filter = 0; filter < shape.out_channels * depth; filter += depth) {
     for (size_t k = 0; k < depth; ++k) {
-      filters.data()[filter + (k % taps * shape.in_channels) + (k / taps)] = weights[filter + k];
+      const size_t at = (k % taps * shape.in_channels) + (k / taps);
+      filters.data()[filter + (at % group * (depth / group)) + (at / group)] = weights[filter + k];
     }
   }
-  EXTATTN_TRY(linear_.init({cpu.target, precision_for(cpu, shape)}, {filters.data(), depth}, bias,
-                           shape.out_channels, depth, {.may_pair = false}));
+  EXTATTN_TRY(linear_.init(narrowed, {filters.data(), depth}, bias, shape.out_channels, depth, uses));
 
   if (linear_.is_narrow()) {
     const std::array<float, sizeof(Word)> zeros{};

@@ -47,7 +47,7 @@ class CpuEngine final : public Engine {
     Arena arena;
     Kind kind = kind_;
     if (has_call_weights(call)) kind.place(arena);
-    static_cast<void>(plan(call, team, arena));
+    static_cast<void>(take_workspaces(call, plan(call, team), arena));
     return arena.bytes();
   }
 
@@ -58,11 +58,15 @@ class CpuEngine final : public Engine {
       kind.place(arena);
       kind.fill(*call.weights);
     }
-    const Plan planned = plan(call, team, arena);
+    const Plan planned = plan(call, team);
+    // One worker has all the rest, which a small call has no time to measure.
+    const Rows<std::byte> workspaces = planned.for_whole.size() > 1
+                                           ? take_workspaces(call, planned, arena)
+                                           : arena.take<std::byte>(1, 0);
     const auto run_samples = [&](Range samples, size_t worker, const Team& helpers) {
       const size_t step = are_short(call) && !has_sample_weights(call) ? call.batch : 1;
       samples.in_steps(step, [&](Range some) {
-        run_on(kind, call, some, residual, Arena(planned.workspaces[worker]), helpers);
+        run_on(kind, call, some, residual, Arena(workspaces[worker]), helpers);
       });
     };
     const auto run_alone = [&](size_t worker, Range part) { run_samples(part, worker, {}); };
@@ -82,7 +86,6 @@ class CpuEngine final : public Engine {
     size_t whole_samples;
     Team for_whole;
     Team for_shared;
-    Rows<std::byte> workspaces;  // one for each of for_whole; the shared samples reuse the memory
   };
 
   static bool has_sample_weights(const extattn_call& call) {
@@ -125,14 +128,18 @@ class CpuEngine final : public Engine {
     return arena.bytes();
   }
 
-  Plan plan(const extattn_call& call, const Team& team, Arena& arena) const {
+  [[nodiscard]] Plan plan(const extattn_call& call, const Team& team) const {
     const size_t work = work_of(call.tokens);
     const Team for_batch = team.for_work(saturating_multiply(call.batch, work));
     const Team for_shared = team.for_work(work).at_most(divide_up(call.tokens, 2 * kTokenGroup));
     const size_t left_over = call.batch % for_batch.size();
     const size_t whole = left_over < for_shared.size() ? call.batch - left_over : call.batch;
-    const Team for_whole = for_batch.at_most(whole);
+    return {whole, for_batch.at_most(whole), for_shared};
+  }
 
+  // One for each of for_whole. The shared samples reuse the memory.
+  Rows<std::byte> take_workspaces(const extattn_call& call, const Plan& planned, Arena& arena) const {
+    const auto& [whole, for_whole, for_shared] = planned;
     const auto bytes_for = [&](size_t workers) {
       Arena measured;
       if (has_sample_weights(call)) Kind(kind_).place(measured);
@@ -144,7 +151,7 @@ class CpuEngine final : public Engine {
     const size_t alone = whole > 0 ? bytes_for(1) : 0;
     const size_t shared = whole < call.batch ? bytes_for(for_shared.size()) : 0;
     const size_t each = std::max(alone, saturating_add(shared / for_whole.size(), 1));
-    return {whole, for_whole, for_shared, arena.take_for_each<std::byte>(for_whole.size(), each)};
+    return arena.take_for_each<std::byte>(for_whole.size(), each);
   }
 
   // One sample, or any number of short ones that have the same weights.

@@ -8,7 +8,7 @@ namespace extattn::runtime {
 namespace {
 
 // Narrow heads are moved in and out of the lanes together, in panels of about this many channels.
-constexpr size_t kPanelChannels = 64;
+constexpr size_t kPanelChannels = 256;
 
 size_t panel_channels(size_t of_a_product, size_t of_all) {
   return std::min(round_up(kPanelChannels, of_a_product), of_all);
@@ -23,6 +23,16 @@ void mark_live(const Sample& sample, Range chunk, size_t slots, LiveLanes& live)
   for (size_t i = 0; i < chunk.size(); ++i) live[i] = mask[i] != 0 ? used : 0;
 }
 
+// One product's share of what follows a chunk in memory: the next chunk, or else the next sample.
+// `array` starts at the chunk.
+Ahead share_of_next(Tokens<const float> array, size_t tokens, size_t all_channels, Range channels) {
+  const auto& [rows, channels_first] = array;
+  if (channels_first && rows.stride > tokens)
+    return {rows[channels.begin] + tokens, tokens, channels.size(), rows.stride};
+  return {rows[channels_first ? all_channels : tokens] + (channels.begin * tokens),
+          channels.size() * tokens};
+}
+
 }  // namespace
 
 ExternalAttention::ExternalAttention(const Cpu& cpu, const Form& form)
@@ -33,10 +43,19 @@ ExternalAttention::ExternalAttention(const Cpu& cpu, const Form& form)
       // rest.
       values_(cpu, form_.outputs(), form_.memory_slots(), form_.memories(),
               {.keeps_floats = true, .may_pair = form_.steps.has_column_step}),
+      panel_inputs_(panel_channels(form_.inputs(), form_.channels)),
+      panel_outputs_(panel_channels(form_.outputs(), form_.out_channels)),
       most_chunk_tokens_(cpu.target->chunk_tokens != 0
                              ? cpu.target->chunk_tokens
                              : extattn::most_chunk_tokens(form_.inputs(), form_.memory_slots(),
-                                                          cpu.target->lanes)) {}
+                                                          cpu.target->lanes)) {
+  Arena room;
+  static_cast<void>(take_room(room));
+  room_bytes_ = room.bytes();
+  Arena fewer;
+  static_cast<void>(values_.with_fewer_inputs(form_.slots, form_.slots, fewer));
+  active_values_bytes_ = fewer.bytes();
+}
 
 void ExternalAttention::place(Arena& arena) {
   keys_.place(arena);
@@ -52,12 +71,11 @@ void ExternalAttention::fill(const extattn_weights& weights) {
 
 // The two passes use the panel in turn. A kernel may read on to a vector's worth of rows.
 ExternalAttention::Room ExternalAttention::take_room(Arena& arena) const {
-  const size_t lanes = cpu_.target->lanes;
-  const size_t inputs = panel_channels(form_.inputs(), form_.channels);
-  const size_t outputs = panel_channels(form_.outputs(), form_.out_channels);
-  float* const panel = arena.take(std::max(inputs, outputs) + lanes, most_chunk_tokens_).data;
-  return {{panel, inputs * lanes},
-          {panel, outputs * lanes},
+  const PowerOfTwo lanes = cpu_.target->lanes;
+  float* const panel =
+      arena.take(std::max(panel_inputs_, panel_outputs_) + lanes, most_chunk_tokens_).data;
+  return {{panel, panel_inputs_ * lanes},
+          {panel, panel_outputs_ * lanes},
           {Operand::take(arena, most_chunk_tokens_, std::max(form_.inputs(), form_.memory_slots()),
                          lanes),
            arena.take(form_.memory_slots() + lanes, lanes).data}};
@@ -70,18 +88,14 @@ ExternalAttention::Room ExternalAttention::room_of(const Scratch& scratch, size_
 
 ExternalAttention::Scratch ExternalAttention::take_scratch(Arena& arena, size_t tokens,
                                                            size_t workers, CallTraits call) const {
-  Arena room;
-  static_cast<void>(take_room(room));
-  Arena fewer;
-  static_cast<void>(values_.with_fewer_inputs(form_.slots, form_.slots, fewer));
   const size_t chunks = round_up(divide_up(tokens, most_chunk_tokens_), 2);
   return {{arena, form_, cpu_.target->lanes, most_chunk_tokens_, tokens, chunks, workers,
            call.may_borrow_y},
           Normaliser::take_scratch(arena, *cpu_.target, form_, chunks, workers),
-          arena.take_for_each<std::byte>(workers, room.bytes()),
+          arena.take_for_each<std::byte>(workers, room_bytes_),
           arena.take(products(), cpu_.target->lanes),
           arena.take(keys_.has_guard() ? cpu_.target->lanes : 0, form_.channels),
-          Arena(arena.take<std::byte>(1, fewer.bytes()).data)};
+          Arena(arena.take<std::byte>(1, active_values_bytes_).data)};
 }
 
 size_t ExternalAttention::choose_slots(const Sample& sample) const {
@@ -161,7 +175,7 @@ Scores ExternalAttention::scores_of(size_t product, float* all, size_t tokens, s
 
 void ExternalAttention::weigh(Tokens<const float> x, Range chunk, size_t worker,
                               const Passes& passes) const {
-  const size_t lanes = cpu_.target->lanes;
+  const PowerOfTwo lanes = cpu_.target->lanes;
   const size_t slots = passes.normaliser.slots();
   const size_t inputs = form_.inputs();
   const Room room = room_of(*passes.scratch, worker);
@@ -176,12 +190,8 @@ void ExternalAttention::weigh(Tokens<const float> x, Range chunk, size_t worker,
   for (size_t product = 0; product < products(); ++product) {
     const Scores scores = scores_of(product, all, chunk.size(), index, live.data());
     const size_t channel = product * inputs;
-    // Each product fetches its share of the next chunk.
-    const Ahead ahead =
-        x.channels_first
-            ? Ahead{x.from(chunk.size(), channel).rows.data, chunk.size(), inputs, x.rows.stride}
-            : Ahead{x.rows[chunk.size()] + (channel * chunk.size()), inputs * chunk.size(), 1, 0,
-                    next + (scores.block.data - all)};
+    Ahead ahead = share_of_next(x, chunk.size(), form_.channels, {channel, channel + inputs});
+    ahead.also = next + (scores.block.data - all);
     const float* const limits = passes.scratch->limits[product];
     keys_.to_block(memory_of(product), ((scores.heads.size() - 1) * form_.slots) + slots, input,
                    channel, {passes.has_limits && limits[0] > 0 ? limits : nullptr, 0},
@@ -200,17 +210,18 @@ void ExternalAttention::weigh(Tokens<const float> x, Range chunk, size_t worker,
 void ExternalAttention::write(const Linear& values, const Operand& weights, size_t product,
                               const Sample& sample, Range chunk, const std::int32_t* live,
                               Block panel) const {
-  const size_t lanes = cpu_.target->lanes;
+  const PowerOfTwo lanes = cpu_.target->lanes;
   const size_t tokens = chunk.size();
   const size_t vectors = divide_up(tokens, lanes);
   const size_t outputs = form_.outputs();
   const size_t channel = product * outputs;
   const Linear layer = values.layer(memory_of(product));
   const Rows<float> y = sample.y.from(chunk.begin, channel).rows;
-  // Each product fetches its share of the next chunk of y, so that writing it need not wait.
+  // Fetched, so that writing it need not wait.
+  const Ahead ahead = share_of_next({sample.y.from(chunk.begin).rows, sample.y.channels_first}, tokens,
+                                    form_.out_channels, {channel, channel + outputs});
   if (sample.y.channels_first) {
     const Lanes<float> to{y.data, y.stride, lanes};
-    const Ahead ahead{y.data + tokens, tokens, outputs, y.stride};
     if (tokens % lanes == 0 && sample.holes.mask == nullptr) {
       layer.to_block(weights, vectors, to, ahead);
       return;
@@ -219,7 +230,6 @@ void ExternalAttention::write(const Linear& values, const Operand& weights, size
     copy_lanes(*cpu_.target, {panel.data, lanes, panel.stride}, to, outputs, tokens, live);
     return;
   }
-  const Ahead ahead{sample.y.rows[chunk.end] + (channel * tokens), outputs * tokens};
   if (sample.residual != nullptr || !turns_results(outputs, lanes)) {
     layer.to_rows(weights, tokens, sample.destination().from(chunk.begin, channel), ahead);
     return;
@@ -284,7 +294,7 @@ void ExternalAttention::run_short(const Sample& chunk, const ShortSamples& sampl
         memory_of(product), form_.memory_slots(), input, channel,
         {has_limits ? limits.data() : nullptr, cpu_.target->lanes},
         scores_of(product, all, chunk.tokens, 0, samples.live).block, room.keys,
-        {chunk.x.rows[chunk.tokens] + (channel * chunk.tokens), form_.inputs() * chunk.tokens});
+        share_of_next(chunk.x, chunk.tokens, form_.channels, {channel, channel + form_.inputs()}));
   }
   for (size_t product = 0; product < products(); ++product) {
     const Operand weights = normaliser.finish_short_samples(

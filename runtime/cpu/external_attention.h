@@ -91,7 +91,12 @@ class ExternalAttention {
   const float* gate_bias_ = nullptr;
   GuardedLinear keys_;
   Linear values_;
+  size_t panel_inputs_;
+  size_t panel_outputs_;
   size_t most_chunk_tokens_;
+  // Measured once, since a small call has no time for it.
+  size_t room_bytes_;
+  size_t active_values_bytes_;
 };
 
 }  // namespace extattn::runtime

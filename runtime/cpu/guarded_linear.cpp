@@ -19,11 +19,14 @@ constexpr float kInt8Reach = 12;
 // The same for the root mean square of a bf16 token's results, which are then off by about 1.3%.
 constexpr float kBf16Reach = 6.4F;
 
-// The same for a paired token's length times that of a row of weights, over the root of their
-// depth. Normal tokens reach about 3. The error grows with the depth too, so the whole has a limit
+// The same for a paired token's length times the scale of a row of weights, over the root of their
+// depth. Normal tokens reach about 2. The error grows with the depth too, so the whole has a limit
 // as well.
-constexpr float kPairedReach = 4.5F;
-constexpr float kMostPairedReach = 130;
+constexpr float kPairedReach = 3.5F;
+constexpr float kMostPairedReach = 100;
+
+// The same for that product in 16-bit integers, whose results are then off by about 1%.
+constexpr float kInt16Reach = 0.025F;
 
 // Where more than one token in this many is too large, mending them costs more than doing all
 // again.
@@ -85,6 +88,8 @@ void GuardedLinear::find_limits(size_t layer, Rows<const float> block, size_t ve
   if (linear_.products().arithmetic == Arithmetic::paired) {
     per_size = scale_size / std::min(squared(kPairedReach) * static_cast<float>(linear_.inputs()),
                                      squared(kMostPairedReach));
+  } else if (linear_.products().arithmetic == Arithmetic::paired_int16) {
+    per_size = scale_size / squared(kInt16Reach);
   } else if (linear_.products().arithmetic == Arithmetic::int8) {
     // The errors of the token's step and of the weights' steps add in squares.
     per_size = row_size * squared(127 / kInt8Reach);
@@ -109,10 +114,10 @@ SizeLimit GuardedLinear::find_limit(const Probe& probe, Rows<const float> rows, 
 
 void GuardedLinear::to_block(size_t layer, size_t outputs, ChunkInput& x, size_t channel,
                              Rows<const float> limits, Block y, const Room& room,
-                             Ahead ahead) const {
-  const size_t lanes = target_->lanes;
+                             const Ahead& ahead) const {
+  const PowerOfTwo lanes = target_->lanes;
   const size_t vectors = x.vectors();
-  Linear one = linear_.layer(layer).with_fewer_outputs(outputs);
+  Linear one = linear_.layer(layer, outputs);
   if (has_rows_ && !x.array().channels_first) {
     Range{0, x.tokens()}.in_steps(lanes, [&](Range tokens) {
       target_->dot_products(

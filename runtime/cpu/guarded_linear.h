@@ -60,7 +60,7 @@ class GuardedLinear {
   // The first `outputs` of a layer, from the channels of x that start at `channel`. `limits` has a
   // row for each vector of tokens. Where it is null and there is a guard, all are in plain f32.
   void to_block(size_t layer, size_t outputs, ChunkInput& x, size_t channel,
-                Rows<const float> limits, Block y, const Room& room, Ahead ahead) const;
+                Rows<const float> limits, Block y, const Room& room, const Ahead& ahead) const;
 
  private:
   static constexpr size_t kLeastGuardedRows = 96;

@@ -12,9 +12,6 @@ namespace {
 // More weights than this do not stay in a core's cache from one block of tokens to the next.
 constexpr size_t kMostCachedWords = size_t{1} << 16;
 
-// These stay in the first cache between the passes that quantise them.
-constexpr size_t kFewFloats = 4096;
-
 // The tokens that meet weights which are in cache.
 constexpr size_t kShortRows = 3 * kTokenGroup;
 
@@ -28,7 +25,7 @@ const Products& choose_for(const Cpu& cpu, size_t outputs, size_t inputs, bool m
   const auto has = [&](Arithmetic arithmetic) {
     const Products* const found = find_products(*cpu.target, arithmetic);
     return found != nullptr && !found->tiles.empty() &&
-           (may_pair || arithmetic != Arithmetic::paired);
+           (may_pair || !is_paired(arithmetic));
   };
   return *cpu.target->products[static_cast<size_t>(
       choose_arithmetic(static_cast<Arithmetic>(cpu.precision), outputs, inputs, has))];
@@ -69,6 +66,7 @@ Linear::Linear(const Cpu& cpu, size_t outputs, size_t inputs, size_t layers, Use
       words_(divide_up(inputs, products_->group)),
       layers_(layers),
       vectors_(divide_up(round_up(outputs, kMostTileRows), cpu.target->lanes)),
+      vectors_at_once_(std::clamp<size_t>(kFewFloats / (inputs * cpu.target->lanes), 1, kMostVectors)),
       uses_(uses) {}
 
 bool Linear::is_tall() const { return outputs_ * words_ > kMostCachedWords; }
@@ -86,12 +84,8 @@ Rows<const float> Linear::rotate(Rows<const float> x, size_t rows, float* spare)
   return {spare, inputs_};
 }
 
-size_t Linear::vectors_at_once() const {
-  return std::clamp<size_t>(kFewFloats / (inputs_ * cpu_.target->lanes), 1, kMostVectors);
-}
-
 void Linear::place(Arena& arena) {
-  const size_t lanes = cpu_.target->lanes;
+  const PowerOfTwo lanes = cpu_.target->lanes;
   const size_t vectors = layers_ * vectors_;
   floats_ = arena.take(is_plain() || uses_.keeps_floats ? vectors : 1, inputs_ * lanes);
   rotated_ = arena.take(rotates() ? lanes : 0, inputs_).data;
@@ -109,14 +103,14 @@ void Linear::quantise_weights(Rows<const float> block, size_t vector, size_t vec
 }
 
 void Linear::fill(Rows<const float> weights, const float* bias) {
-  const size_t lanes = cpu_.target->lanes;
+  const PowerOfTwo lanes = cpu_.target->lanes;
   const bool keeps = is_plain() || uses_.keeps_floats;
   std::fill_n(weights_.term(Term::bias), weights_.terms.stride, 0.0F);
   for (size_t index = 0; index < layers_; ++index) {
     const Linear one = layer(index);
     if (bias != nullptr)
       std::copy_n(bias + (index * outputs_), outputs_, one.weights_.term(Term::bias));
-    Range{0, outputs_}.in_steps(keeps ? vectors_at_once() * lanes : lanes, [&](Range rows) {
+    Range{0, outputs_}.in_steps(keeps ? vectors_at_once_ * lanes : lanes, [&](Range rows) {
       const Block block = keeps ? one.floats_.from(rows.begin / lanes) : floats_;
       gather(*cpu_.target,
              rotate(weights.from((index * outputs_) + rows.begin), rows.size(), rotated_), inputs_,
@@ -126,8 +120,9 @@ void Linear::fill(Rows<const float> weights, const float* bias) {
   }
 }
 
-Linear Linear::layer(size_t index) const {
+Linear Linear::layer(size_t index, size_t outputs) const {
   Linear one = *this;
+  one.outputs_ = outputs;
   if (is_plain() || uses_.keeps_floats) one.floats_ = floats_.from(index * vectors_);
   one.weights_ = weights_.from(index * vectors_, cpu_.target->lanes);
   return one;
@@ -141,14 +136,8 @@ Linear Linear::plain() const {
   return same;
 }
 
-Linear Linear::with_fewer_outputs(size_t outputs) const {
-  Linear part = *this;
-  part.outputs_ = outputs;
-  return part;
-}
-
 Linear Linear::with_fewer_inputs(size_t kept, size_t period, Arena& arena) const {
-  const size_t lanes = cpu_.target->lanes;
+  const PowerOfTwo lanes = cpu_.target->lanes;
   const size_t vectors = layers_ * vectors_;
   const size_t parts = inputs_ / period;
   Linear fewer(cpu_, outputs_, parts * kept, layers_, uses_);
@@ -160,7 +149,7 @@ Linear Linear::with_fewer_inputs(size_t kept, size_t period, Arena& arena) const
                     arena.take(kWeightTerms, vectors * lanes)};
   if (words.data == nullptr) return fewer;
   std::copy_n(term(Term::bias), vectors * lanes, fewer.weights_.term(Term::bias));
-  Range{0, vectors}.in_steps(fewer.vectors_at_once(), [&](Range some) {
+  Range{0, vectors}.in_steps(fewer.vectors_at_once_, [&](Range some) {
     for (size_t i = some.begin * parts; parts > 1 && i < some.end * parts; ++i) {
       std::copy_n(floats_.data + (i * period * lanes), kept * lanes,
                   fewer.floats_.data + (i * kept * lanes));
@@ -170,32 +159,32 @@ Linear Linear::with_fewer_inputs(size_t kept, size_t period, Arena& arena) const
   return fewer;
 }
 
-Operand Linear::quantise(Rows<const float> block, size_t vectors, Operand room,
+Operand Linear::quantise(Rows<const float> block, size_t vectors, const Operand& room,
                          const float* column_sizes) const {
   if (is_plain()) return Operand::plain(block);
-  const size_t lanes = cpu_.target->lanes;
-  room.words.stride = words_ * lanes;
-  Range{0, vectors}.in_steps(vectors_at_once(), [&](Range some) {
-    const Operand to = room.from(some.begin, lanes);
+  const PowerOfTwo lanes = cpu_.target->lanes;
+  const Operand made = room.with(words_ * lanes);
+  Range{0, vectors}.in_steps(vectors_at_once_, [&](Range some) {
+    const Operand to = made.from(some.begin, lanes);
     call_kernel(products_->quantise_tokens, inputs_, some.size(), block.stride, to.words.stride,
                 block[some.begin], 0, column_sizes != nullptr ? column_sizes : block.data,
                 to.words.data, to.term(Term::scale), to.term(Term::offset), to.term(Term::size));
   });
-  return room;
+  return made;
 }
 
-Operand Linear::quantise_rows(Rows<const float> x, size_t tokens, Operand room,
+Operand Linear::quantise_rows(Rows<const float> x, size_t tokens, const Operand& room,
                               const float* column_sizes) const {
-  const size_t lanes = cpu_.target->lanes;
-  room.words.stride = words_ * lanes;
-  Range{0, tokens}.in_steps(vectors_at_once() * lanes, [&](Range some) {
-    const Operand to = room.from(some.begin / lanes, lanes);
+  const PowerOfTwo lanes = cpu_.target->lanes;
+  const Operand made = room.with(words_ * lanes);
+  Range{0, tokens}.in_steps(vectors_at_once_ * lanes, [&](Range some) {
+    const Operand to = made.from(some.begin / lanes, lanes);
     call_kernel(products_->quantise_rows, inputs_, divide_up(some.size(), lanes), x.stride,
                 to.words.stride, x[some.begin], some.size(),
                 column_sizes != nullptr ? column_sizes : x.data, to.words.data,
                 to.term(Term::scale), to.term(Term::offset), to.term(Term::size));
   });
-  return room;
+  return made;
 }
 
 template <typename Kernel, typename... More>
@@ -208,12 +197,12 @@ void Linear::multiply(Kernel kernel, size_t rows, size_t vectors, size_t words, 
 
 void Linear::multiply_blocks(decltype(TileKernels::linear_to_rows) kernel, Tile tile, size_t rows,
                              size_t vectors, bool tokens_are_across, const Operand& tokens,
-                             const Operand& weights, Lanes<float> y, const Destination& epilogue,
-                             Ahead ahead) const {
+                             const Operand& weights, const Lanes<float>& y, const Destination& epilogue,
+                             const Ahead& ahead) const {
   const Rows<Word> down = (tokens_are_across ? weights : tokens).words;
   const size_t steps =
       divide_up(rows, tile.rows) * vectors * words_ /
-      (size_t{products_->arithmetic == Arithmetic::paired ? 3U : 1U} * tile.vectors);
+      (size_t{is_paired(products_->arithmetic) ? 3U : 1U} * tile.vectors);
   const Walk walk =
       walk_over(ahead.start != nullptr ? ahead : Ahead{reinterpret_cast<float*>(down.data)}, steps);
   multiply(kernel, rows, vectors, words_, (tokens_are_across ? tokens : weights).words, tokens,
@@ -222,7 +211,7 @@ void Linear::multiply_blocks(decltype(TileKernels::linear_to_rows) kernel, Tile 
            walk.last, walk.gap, walk.lines, y.data);
 }
 
-void Linear::to_block(const Operand& x, size_t vectors, Lanes<float> y, Ahead ahead) const {
+void Linear::to_block(const Operand& x, size_t vectors, const Lanes<float>& y, const Ahead& ahead) const {
   for_each_tile(
       products_->tiles, 0, vectors, [&](const TileKernels& each, size_t first, size_t count) {
         multiply_blocks(each.linear_to_block, each.tile, outputs_, count, true,
@@ -237,7 +226,7 @@ void Linear::to_block(const Operand& x, size_t vectors, Lanes<float> y, Ahead ah
 template <typename Multiply>
 void Linear::for_each_strip(const Destination& to, size_t rows, size_t first_output,
                             const Multiply& multiply) const {
-  const size_t lanes = cpu_.target->lanes;
+  const PowerOfTwo lanes = cpu_.target->lanes;
   const size_t whole = outputs_ / lanes;
   for_each_tile(products_->tiles, first_output / lanes, whole,
                 [&](const TileKernels& each, size_t first, size_t count) {
@@ -265,9 +254,9 @@ void Linear::for_each_strip(const Destination& to, size_t rows, size_t first_out
 
 // A strip of large weights meets all the tokens while the next is fetched, so main memory is read
 // once and never waited for.
-void Linear::to_rows(const Operand& x, size_t tokens, const Destination& to, Ahead ahead,
+void Linear::to_rows(const Operand& x, size_t tokens, const Destination& to, const Ahead& ahead,
                      size_t first_output) const {
-  const size_t lanes = cpu_.target->lanes;
+  const PowerOfTwo lanes = cpu_.target->lanes;
   for_each_strip(
       to, tokens, first_output,
       [&](const TileKernels& each, Range rows, Range vectors, const Destination& strip) {
@@ -284,7 +273,7 @@ void Linear::to_rows(const Operand& x, size_t tokens, const Destination& to, Ahe
 }
 
 void Linear::convolve(const Patches& x, size_t pixels, const Destination& to) const {
-  const size_t lanes = cpu_.target->lanes;
+  const PowerOfTwo lanes = cpu_.target->lanes;
   for_each_strip(to, pixels, 0,
                  [&](const TileKernels& each, Range rows, Range vectors, const Destination& strip) {
                    const Operand weights = weights_.from(vectors.begin, lanes);
@@ -314,7 +303,7 @@ void Linear::run(Rows<const float> x, const Destination& to, size_t tokens, floa
 
 void Linear::run_within(SizeLimit limit, Rows<const float> x, const Destination& to, size_t tokens,
                         float* scratch, size_t first_output) const {
-  const size_t lanes = cpu_.target->lanes;
+  const PowerOfTwo lanes = cpu_.target->lanes;
   const size_t step = std::min(tokens, is_tall() ? tall_step(tokens) : kShortRows);
   Arena arena(scratch);
   const Rows<float> spare = arena.take(2, kTokenGroup * inputs_);

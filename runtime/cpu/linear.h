@@ -28,6 +28,9 @@ struct Operand {
     return {arena.take<Word>(padded / lanes, inputs * lanes), arena.take(kTokenTerms, padded)};
   }
 
+  [[nodiscard]] Operand with(size_t stride, float mean = 0) const {
+    return {{words.data, stride}, terms, mean};
+  }
   [[nodiscard]] float* term(Term which) const { return terms[static_cast<size_t>(which)]; }
   [[nodiscard]] Operand from(size_t vector, size_t lanes) const {
     return {words.from(vector), terms.data != nullptr ? terms.from(0, vector * lanes) : terms,
@@ -89,29 +92,31 @@ class Linear {
   [[nodiscard]] bool is_narrow() const { return products_->group > 1; }
   [[nodiscard]] size_t outputs() const { return outputs_; }
   [[nodiscard]] size_t inputs() const { return inputs_; }
+  [[nodiscard]] size_t words() const { return words_; }
   [[nodiscard]] size_t layers() const { return layers_; }
   [[nodiscard]] const float* term(Term which) const { return weights_.term(which); }
 
-  [[nodiscard]] Linear layer(size_t index) const;
+  [[nodiscard]] Linear layer(size_t index) const { return layer(index, outputs_); }
+  // With only its first outputs.
+  [[nodiscard]] Linear layer(size_t index, size_t outputs) const;
   [[nodiscard]] Linear plain() const;
-  [[nodiscard]] Linear with_fewer_outputs(size_t outputs) const;
 
   // Keeps the first `kept` of each `period` inputs. An arena that only measures gets room for any.
   [[nodiscard]] Linear with_fewer_inputs(size_t kept, size_t period, Arena& arena) const;
 
   // Each makes an operand in `room`. `column_sizes` may be null if the tokens' sizes are not
   // wanted.
-  [[nodiscard]] Operand quantise(Rows<const float> block, size_t vectors, Operand room,
+  [[nodiscard]] Operand quantise(Rows<const float> block, size_t vectors, const Operand& room,
                                  const float* column_sizes) const;
-  [[nodiscard]] Operand quantise_rows(Rows<const float> x, size_t tokens, Operand room,
+  [[nodiscard]] Operand quantise_rows(Rows<const float> x, size_t tokens, const Operand& room,
                                       const float* column_sizes) const;
   [[nodiscard]] bool takes_rows() const {
-    return !is_plain() && quantises_rows(inputs_, cpu_.target->lanes);
+    return !is_plain() && quantises_rows(inputs_, products_->group, cpu_.target->lanes);
   }
 
-  void to_block(const Operand& x, size_t vectors, Lanes<float> y, Ahead ahead = {}) const;
+  void to_block(const Operand& x, size_t vectors, const Lanes<float>& y, const Ahead& ahead = {}) const;
   // Outputs before `first_output` may be left as they were.
-  void to_rows(const Operand& x, size_t tokens, const Destination& to, Ahead ahead = {},
+  void to_rows(const Operand& x, size_t tokens, const Destination& to, const Ahead& ahead = {},
                size_t first_output = 0) const;
 
   // From rows to rows, for any number of tokens.
@@ -136,13 +141,12 @@ class Linear {
                 const Operand& tokens, const Operand& weights, const More&... more) const;
   void multiply_blocks(decltype(TileKernels::linear_to_rows) kernel, Tile tile, size_t rows,
                        size_t vectors, bool tokens_are_across, const Operand& tokens,
-                       const Operand& weights, Lanes<float> y, const Destination& epilogue,
-                       Ahead ahead) const;
+                       const Operand& weights, const Lanes<float>& y, const Destination& epilogue,
+                       const Ahead& ahead) const;
 
   void run_within(SizeLimit limit, Rows<const float> x, const Destination& to, size_t tokens,
                   float* scratch, size_t first_output) const;
   void quantise_weights(Rows<const float> block, size_t vector, size_t vectors) const;
-  [[nodiscard]] size_t vectors_at_once() const;
   [[nodiscard]] bool is_tall() const;
   [[nodiscard]] bool rotates() const;
   // Gives x itself unless this layer rotates.
@@ -155,6 +159,7 @@ class Linear {
   size_t words_ = 0;  // in a row
   size_t layers_ = 0;
   size_t vectors_ = 0;  // of each layer
+  size_t vectors_at_once_ = 0;  // that are quantised together
   Uses uses_;
   Block floats_;  // the weights as they came, or room for one vector of them
   float* rotated_ = nullptr;

@@ -27,7 +27,10 @@ Normaliser::Normaliser(const Cpu& cpu, const ExternalForm& form, const Scratch& 
       is_coarse_(kept_ != Kept::logits && choose_products(*cpu.target, cpu.precision).group > 1),
       slots_(slots),
       padded_slots_(round_up(slots, cpu.target->lanes)),
-      tokens_(tokens) {
+      tokens_(tokens),
+      vectors_at_once_(divide_up(kFewFloats, slots * cpu.target->lanes)),
+      mean_weight_(form.gain(tokens) /
+                   static_cast<float>(form.steps.ends_with_rows ? slots : std::max<size_t>(tokens, 1))) {
   std::fill_n(scratch.zeros, form.heads * padded_slots_, 0.0F);
 }
 
@@ -42,11 +45,16 @@ void Normaliser::claim(Range chunks) const {
 
 void Normaliser::weigh(const Scores& scores) const {
   const auto kernel = target_->weigh[(2 * static_cast<size_t>(kept_)) + (is_coarse_ ? 1 : 0)];
+  // Without a row step, a few slots at a time can take every pass.
+  const size_t step = kept_ == Kept::column_exps ? 2 * kTokenGroup : slots_;
   for (size_t head = scores.heads.begin; head < scores.heads.end; ++head) {
-    float* const own = rows_of(scores, head);
-    call_kernel(kernel, slots_, scores.vectors, own, scores.block.stride, scores.live,
-                form_->steps.first, own, own, scratch_.peaks[scores.chunk] + (head * padded_slots_),
-                scratch_.totals[scores.chunk] + (head * padded_slots_));
+    Range{0, slots_}.in_steps(step, [&](Range slots) {
+      float* const own = rows_of(scores, head) + (slots.begin * target_->lanes);
+      const size_t column = (head * padded_slots_) + slots.begin;
+      call_kernel(kernel, slots.size(), scores.vectors, own, scores.block.stride, scores.live,
+                  form_->steps.first, own, own, scratch_.peaks[scores.chunk] + column,
+                  scratch_.totals[scores.chunk] + column);
+    });
   }
 }
 
@@ -70,31 +78,30 @@ void Normaliser::find_logsumexp(size_t chunks, size_t worker) const {
 void Normaliser::rescale(const Products& products, const Scores& scores, size_t head, size_t worker,
                          const Operand& to) const {
   const size_t column = head * padded_slots_;
-  call_kernel(divides_rows(form_->steps) ? products.rescale_and_divide : products.rescale, slots_,
-              scores.vectors, scores.block.stride, to.words.stride, rows_of(scores, head),
-              scratch_.peaks[scores.chunk] + column, scratch_.logsumexp[worker] + column,
-              form_->steps.row_eps, form_->gain(tokens_), to.centre, scratch_.factors[worker],
-              to.words.data, to.term(Term::scale), to.term(Term::offset));
+  const auto kernel = divides_rows(form_->steps) ? products.rescale_and_divide : products.rescale;
+  Range{0, scores.vectors}.in_steps(vectors_at_once_, [&](Range some) {
+    const Operand part = to.from(some.begin, target_->lanes);
+    call_kernel(kernel, slots_, some.size(), scores.block.stride, part.words.stride,
+                rows_of(scores, head) + (some.begin * scores.block.stride),
+                scratch_.peaks[scores.chunk] + column, scratch_.logsumexp[worker] + column,
+                form_->steps.row_eps, form_->gain(tokens_), to.centre, scratch_.factors[worker],
+                part.words.data, part.term(Term::scale), part.term(Term::offset));
+  });
 }
 
 // Attention is often nearly uniform, so its mean is taken off.
-Operand Normaliser::shaped_for(const Linear& values, Operand room) const {
-  room.words.stride = divide_up(values.inputs(), values.products().group) * target_->lanes;
-  if (!values.is_plain()) {
-    room.centre =
-        form_->gain(tokens_) / static_cast<float>(form_->steps.ends_with_rows ? slots_ : tokens_);
-  }
-  return room;
+Operand Normaliser::shaped_for(const Linear& values, const Operand& room) const {
+  return room.with(values.words() * target_->lanes, values.is_plain() ? 0 : mean_weight_);
 }
 
 Operand Normaliser::quantise(const Scores& scores, const Linear& values, size_t worker,
-                             Operand room) const {
-  room = shaped_for(values, room);
+                             const Operand& room) const {
+  const Operand to = shaped_for(values, room);
   call_kernel(values.products().rescale, values.inputs(), scores.vectors, scores.block.stride,
-              room.words.stride, scores.block.data, scratch_.zeros, scratch_.zeros, 0, 1,
-              room.centre, scratch_.factors[worker], room.words.data, room.term(Term::scale),
-              room.term(Term::offset));
-  return room;
+              to.words.stride, scores.block.data, scratch_.zeros, scratch_.zeros, 0, 1,
+              to.centre, scratch_.factors[worker], to.words.data, to.term(Term::scale),
+              to.term(Term::offset));
+  return to;
 }
 
 void Normaliser::copy_out(Rows<const float> weights, size_t head, Rows<float> attention,
@@ -106,7 +113,7 @@ void Normaliser::copy_out(Rows<const float> weights, size_t head, Rows<float> at
     std::fill(to[token] + slots_, to[token] + form_->slots, 0.0F);
 }
 
-Operand Normaliser::finish(const Scores& scores, const Linear& values, size_t worker, Operand room,
+Operand Normaliser::finish(const Scores& scores, const Linear& values, size_t worker, const Operand& room,
                            Rows<float> attention, size_t tokens) const {
   const Products& plain = plain_products(*target_);
   if (kept_ != Kept::logits && scores.heads.size() == 1) {
@@ -115,9 +122,8 @@ Operand Normaliser::finish(const Scores& scores, const Linear& values, size_t wo
       copy_out({reinterpret_cast<float*>(room.words.data), room.words.stride}, scores.heads.begin,
                attention, tokens);
     }
-    room = shaped_for(values, room);
-    rescale(values.products(), scores, scores.heads.begin, worker, room);
-    return room;
+    rescale(values.products(), scores, scores.heads.begin, worker, shaped_for(values, room));
+    return shaped_for(values, room);
   }
   for (size_t head = scores.heads.begin; head < scores.heads.end; ++head) {
     const Block own{rows_of(scores, head), scores.block.stride};
@@ -134,7 +140,7 @@ Operand Normaliser::finish(const Scores& scores, const Linear& values, size_t wo
 }
 
 Operand Normaliser::finish_short_samples(const Scores& scores, size_t sample_lanes,
-                                         const Linear& values, Operand room, Rows<float> attention,
+                                         const Linear& values, const Operand& room, Rows<float> attention,
                                          size_t tokens) const {
   const Steps& steps = form_->steps;
   for (size_t head = scores.heads.begin; head < scores.heads.end; ++head) {

@@ -47,11 +47,11 @@ class Normaliser {
   // null.
   void find_logsumexp(size_t chunks, size_t worker) const;
   [[nodiscard]] Operand finish(const Scores& scores, const Linear& values, size_t worker,
-                               Operand room, Rows<float> attention, size_t tokens) const;
+                               const Operand& room, Rows<float> attention, size_t tokens) const;
 
   // Both passes at once, for samples that each have a run of `sample_lanes` lanes.
   [[nodiscard]] Operand finish_short_samples(const Scores& scores, size_t sample_lanes,
-                                             const Linear& values, Operand room,
+                                             const Linear& values, const Operand& room,
                                              Rows<float> attention, size_t tokens) const;
 
  private:
@@ -63,8 +63,8 @@ class Normaliser {
                const Operand& to) const;
   // From finished weights.
   [[nodiscard]] Operand quantise(const Scores& scores, const Linear& values, size_t worker,
-                                 Operand room) const;
-  [[nodiscard]] Operand shaped_for(const Linear& values, Operand room) const;
+                                 const Operand& room) const;
+  [[nodiscard]] Operand shaped_for(const Linear& values, const Operand& room) const;
 
   const Target* target_;
   const ExternalForm* form_;
@@ -74,6 +74,8 @@ class Normaliser {
   size_t slots_;
   size_t padded_slots_;
   size_t tokens_;
+  size_t vectors_at_once_;  // that are rescaled together
+  float mean_weight_;
 };
 
 }  // namespace extattn::runtime

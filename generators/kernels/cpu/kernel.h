@@ -53,6 +53,7 @@ class Kernel : public Halide::Generator<Derived> {
     const std::map<std::string, algorithm::Numbers> all{
         {"f32", {Halide::Float(32), Halide::Float(32)}},
         {"paired", {Halide::Float(32), Halide::Float(32), true}},
+        {"paired_i16", {Halide::Int(16), Halide::Int(16), true}},
         {"bf16", {Halide::BFloat(16), Halide::BFloat(16)}},
         {"u8_i8", {Halide::UInt(8), Halide::Int(8)}},
         {"i8", {Halide::Int(8), Halide::Int(8)}},

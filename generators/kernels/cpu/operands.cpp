@@ -91,7 +91,7 @@ class Quantising : public BlockKernel<Derived> {
   }
 };
 
-// Weights or tokens from a block, or tokens from rows whose length is whole vectors.
+// Weights or tokens from a block, or tokens from the rows that `quantises_rows` accepts.
 class QuantiseLines : public Quantising<QuantiseLines> {
  public:
   Halide::GeneratorParam<bool> are_weights{"are_weights", false};
@@ -144,15 +144,11 @@ class QuantiseAttention : public Quantising<QuantiseAttention> {
   Out<2> offset{"offset"};
 
   void generate() {
-    const algorithm::RescaledExps steps(with_axes(exps, kBlock), rows, peak, logsumexp,
+    const algorithm::RescaledExps steps(with_axes(exps, kBlock), peak, logsumexp,
                                         divides_rows ? Expr(1.0F) : gain, kExponential);
-    Expr of_token = 1.0F;
-    if (divides_rows) {
-      const Func inverse =
-          define("inverse_sum", {column, vector}, gain / (value(steps.row_sum.total) + eps));
-      schedules::Blocks::for_each_token(inverse, {steps.row_sum});
-      of_token = value(inverse);
-    }
+    std::function<Expr(const Expr&)> of_token;
+    if (divides_rows)
+      of_token = [&](const Expr& sum) { return algorithm::RescaledExps::row_factor(sum, eps, gain); };
     factor = steps.factor;
     as_block(exps, stride, rows);
     for_each_row(peak, logsumexp, factor);

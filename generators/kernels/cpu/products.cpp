@@ -36,11 +36,18 @@ class ProductKernel : public BlockKernel<Derived> {
     this->lay_out(buffer, {{group, 1}, {lanes, group}, {words, lanes * group}, {1, stride}});
   }
 
-  void finish(const algorithm::Product& product, const Expr& token, Out<3>& y) {
+  [[nodiscard]] Expr line(bool is_in_lanes) const {
+    return is_in_lanes ? (vector * this->lanes()) + column : Expr(row);
+  }
+  Expr of_weight(Term term) { return weight_terms(line(!tokens_in_lanes), static_cast<int>(term)); }
+  algorithm::Terms of_weights() { return {of_weight(Term::scale), of_weight(Term::offset)}; }
+  algorithm::Terms of_token(const Expr& token) {
+    return {token_terms(token, static_cast<int>(Term::scale)),
+            token_terms(token, static_cast<int>(Term::offset))};
+  }
+
+  void finish(const algorithm::Product& product, const algorithm::Terms& token, Out<3>& y) {
     const algorithm::Numbers numbers = this->number_type();
-    const Expr feature = tokens_in_lanes ? Expr(row) : (vector * this->lanes()) + column;
-    const auto of_token = [&](Term term) { return token_terms(token, static_cast<int>(term)); };
-    const auto of_weight = [&](Term term) { return weight_terms(feature, static_cast<int>(term)); };
     const Expr bias =
         numbers.are_plain()
             ? Expr(of_weight(Term::bias))
@@ -49,11 +56,10 @@ class ProductKernel : public BlockKernel<Derived> {
     const bool adds = residuals && !tokens_in_lanes;
     const algorithm::Affine stages(
         product,
-        numbers.dequantise(value(product.total), {of_token(Term::scale), of_token(Term::offset)},
-                           {of_weight(Term::scale), of_weight(Term::offset)}, bias),
+        numbers.dequantise(value(product.total), token, of_weights(), bias),
         {residual(kBlock), adds ? Expr(has_residual) : Halide::Internal::const_false(),
          adds && activations ? Expr(activation) : static_cast<int>(Activation::none),
-         numbers.are_integers()});
+         numbers.are_integers() && !numbers.are_paired});
     y = stages.y;
     as_words(across, across_stride);
     this->lay_out(token_terms, {{1, 1}, {kTokenTerms, token_terms_stride}});
@@ -87,6 +93,7 @@ class Linear : public ProductKernel<Linear> {
   }
 
   void generate() {
+    const algorithm::Terms token = of_token(line(tokens_in_lanes));
     const algorithm::Product product = number_type().multiply(
         words,
         [&](const Expr& place, const Expr& word) {
@@ -95,9 +102,10 @@ class Linear : public ProductKernel<Linear> {
           return down(place, (row / run % (lanes() / run) * run) + (row % run), word,
                       row / lanes());
         },
-        [&](const Expr& place, const Expr& word) { return across(place, column, word, vector); });
+        [&](const Expr& place, const Expr& word) { return across(place, column, word, vector); },
+ token, of_weights());
     as_words(down, down_stride);
-    finish(product, tokens_in_lanes ? (vector * lanes()) + column : Expr(row), y);
+    finish(product, token, y);
     if (prefetches) {
       target_schedule()->prefetch(get_pipeline(), Halide::ImageParam(down).name(),
                                   {next, next_stride, next_last, next_gap, next_lines});
@@ -129,7 +137,7 @@ class Convolution : public ProductKernel<Convolution> {
     for_each_row(corners);
     finish(number_type().multiply("convolved", k, image(k.x, corner + k.y, k.z),
                                   across(k.x, column, (k.z * words) + k.y, vector), kBlock),
-           0, y);
+of_token(0), y);
     BlockKernel::finish();
   }
 };
