@@ -28,9 +28,10 @@ PEER_TOLERANCE = 0.1
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="bench/compare", description=__doc__)
+    parser = argparse.ArgumentParser(prog="bench/compare", description=__doc__, allow_abbrev=False)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--avx2", action="store_true", help="hide later instructions from all libraries")
     parser.add_argument("--batch-factor", type=int, default=1, help="multiplies each batch")
     parser.add_argument("--workloads", type=Path, help="a file like bench/workloads.json")
     parser.add_argument("--only", nargs="+", metavar="NAME", help="just these workloads")
@@ -41,7 +42,8 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def runners_for(case: Case, options: argparse.Namespace) -> Iterator[Runner]:
-    yield from in_torch.peers(case, options.device, not options.no_compile)
+    # The C++ compiler that torch.compile starts cannot run with instructions hidden.
+    yield from in_torch.peers(case, options.device, not (options.no_compile or options.avx2))
     if options.device == "cpu":
         from . import in_onnx  # late, since a GPU's run needs neither library
 
@@ -85,6 +87,7 @@ def describe_machine(options: argparse.Namespace) -> dict[str, object]:
         hardware, peers = torch.cuda.get_device_name(), ["torch"]
     else:
         hardware, peers = origin.cpu(), ["torch", "onnxruntime", "openvino"]
+        hardware += " held to AVX2" if options.avx2 else ""
     versions = {"extattn": extattn.__version__} | {name: metadata.version(name) for name in peers}
     settings = {key: getattr(options, key) for key in ("device", "threads", "batch_factor")}
     return {"format": 1, **origin.context(hardware), "versions": versions, **settings}
@@ -121,7 +124,7 @@ def main() -> None:
 
     extra_bytes = {}
     longest = max(shapes, key=lambda shape: int(shape["N"]))
-    if options.device == "cpu" and not (options.only or options.workloads):
+    if options.device == "cpu" and not (options.only or options.workloads or options.avx2):
         from . import classifier
 
         timings = classifier.measure(options.threads, options.seconds)

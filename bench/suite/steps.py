@@ -97,6 +97,7 @@ def available() -> dict[str, Step]:
         "x86-classifier": partial(_classifier, cpus),
         "peers-1-thread": peers(),
         "peers-2-threads": peers("--threads", "2"),
+        "peers-untuned": peers("--workloads", str(ROOT / "bench/untuned-workloads.json")),
         "sweep": partial(_run, ROOT / "bench/sweep", "--json"),
         "sizes": partial(_sizes, list(runs_here)),
     }
@@ -104,6 +105,8 @@ def available() -> dict[str, Step]:
         steps[f"model-{target}"] = partial(_run, ROOT / "bench/model", target)
     steps["operator-sizes"] = operators.sizes
     steps["tune"] = partial(operators.tune, operators.ON_THIS_CPU, _peak_gflops)
+    if "avx512" in cpus:
+        steps["peers-avx2"] = peers("--avx2")
     if "avx2" in cpus:
         options = (*operators.ELSEWHERE, "--target", "avx2")
         steps["tune-avx2"] = partial(operators.tune, options, None)

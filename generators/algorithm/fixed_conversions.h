@@ -1,6 +1,9 @@
 // Into and out of fixed point, and from one range to another. Floats are handled as their bits.
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "generators/algorithm/fixed_point.h"
 
 namespace extattn::algorithm::fixed {
@@ -17,7 +20,6 @@ inline constexpr float kFullScale = 0x1p30F;
 // A value that is to be rounded has these bits more. Halide 21 would give HVX's quantising shift a
 // count of 16, of which the instruction reads only four bits.
 inline constexpr int kSpareBits = 12;
-inline constexpr float kFine = 1 << kSpareBits;
 
 inline Expr rounded(const Expr& fine) { return Halide::rounding_shift_right(fine, kSpareBits); }
 
@@ -57,6 +59,21 @@ struct RowWise {
   std::vector<AlongRows> along;
   std::vector<Func> for_each_row;
   std::vector<Func> matrices;
+
+  Expr once_a_row(const std::string& name, const Expr& definition) {
+    return value(for_each_row.emplace_back(define(name, {row}, definition)));
+  }
+
+  // x * gain, for a row's float that is not negative. Where that would pass 2^30, the result is
+  // somewhere past 2^29, unless the caller knows that it `fits`.
+  Expr amplified(const Expr& x, const Expr& gain, bool fits = false) {
+    const Expr bits = Halide::reinterpret<int32_t>(once_a_row("gain", gain));
+    const Expr shift = once_a_row("shift", Halide::clamp((bits >> 23) - 126, 0, 30));
+    const Expr fraction =
+        once_a_row("fraction", multiplier(Halide::reinterpret<float>(bits - (shift << 23))));
+    const Expr limit = shifted_down(INT32_MAX, shift);
+    return times(shifted_up(fits ? x : Halide::max(Halide::min(x, limit), -limit), shift), fraction);
+  }
 };
 
 // A row's range is the power of two above its largest float, so it is infinite after a NaN.
@@ -92,15 +109,20 @@ inline Expr from_byte(const Expr& byte, const Expr& zero) {
   return (Halide::cast<int32_t>(byte) - zero) << 22;
 }
 
-inline Expr quantised(Halide::Type type, const Expr& x, const Expr& range, const Expr& inverse_step,
-                      const Expr& zero) {
-  return Halide::saturating_cast(
-      type, rounded(amplified(x, range * inverse_step * (kFine / kFullScale))) + zero);
-}
+struct Quantised : RowWise {
+  Func values;
+
+  Quantised(Halide::Type type, const Expr& x, const Expr& range, const Expr& inverse_step,
+            const Expr& zero) {
+    const Expr steps = amplified(x, range * (inverse_step / kFullScale));
+    values = define("quantised", {column, row}, Halide::saturating_cast(type, steps + zero));
+    matrices = {values};
+  }
+};
 
 // It saturates at half the new range. With a range of 2^14 the result is a logit.
-inline Expr rescaled(const Expr& x, const Expr& range, const Expr& new_range) {
-  return Halide::clamp(amplified(x, range / new_range), -kMostFixedLogit, kMostFixedLogit);
+inline Expr rescaled(RowWise& stages, const Expr& x, const Expr& range, const Expr& new_range) {
+  return Halide::clamp(stages.amplified(x, range / new_range), -kMostFixedLogit, kMostFixedLogit);
 }
 
 inline Expr banded(const Expr& logit, const Expr& distance, const Expr& window) {
@@ -118,10 +140,10 @@ struct Add : RowWise {
 
   Add(const Func& a, const Func& a_range, const Func& b, const Expr& b_range) {
     range = define("range", {row}, a_range(row) + Halide::abs(b_range));
-    values = define("values", {column, row},
-                    times(value(a), fraction_of(a_range(row), value(range))) +
-                        times(value(b), fraction_of(b_range, value(range))));
     for_each_row = {range};
+    const Expr of_a = once_a_row("a_fraction", fraction_of(a_range(row), value(range)));
+    const Expr of_b = once_a_row("b_fraction", fraction_of(b_range, value(range)));
+    values = define("values", {column, row}, times(value(a), of_a) + times(value(b), of_b));
     matrices = {values};
   }
 };

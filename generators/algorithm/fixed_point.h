@@ -27,33 +27,24 @@ inline Expr times(const Expr& a, const Expr& b) {
 }
 
 inline Expr shifted_up(const Expr& x, const Expr& bits) {
-  return x << Halide::cast<uint32_t>(bits);
+  return x << Halide::cast(bits.type().with_code(Halide::Type::UInt), bits);
 }
 
 inline Expr shifted_down(const Expr& x, const Expr& bits) {
-  return x >> Halide::cast<uint32_t>(Halide::min(bits, 31));
+  return x >> Halide::cast(bits.type().with_code(Halide::Type::UInt), Halide::min(bits, 31));
 }
 
-inline Expr size_of(const Expr& x) { return Halide::cast<int32_t>(Halide::abs(x)); }
+inline Expr size_of(const Expr& x) { return Halide::cast(x.type(), Halide::abs(x)); }
 
 // How far up a positive x can be shifted.
 inline Expr headroom(const Expr& x) { return Halide::count_leading_zeros(x) - 1; }
 
 // A float from -1 to 1, for `times`.
 inline Expr multiplier(const Expr& fraction) {
-  constexpr float largest = 2147483520.0F;
-  return Halide::cast<int32_t>(
-      Halide::clamp(fraction * 2147483648.0F, Expr(-largest), Expr(largest)));
-}
-
-// x * gain, for a float that is not negative and the same across a vector. Where that would pass
-// 2^30, the result is somewhere past 2^29.
-inline Expr amplified(const Expr& x, const Expr& gain) {
-  const Expr bits = Halide::reinterpret<int32_t>(gain);
-  const Expr shift = Halide::clamp((bits >> 23) - 126, 0, 30);
-  const Expr limit = shifted_down(INT32_MAX, shift);
-  return times(shifted_up(Halide::max(Halide::min(x, limit), -limit), shift),
-               multiplier(Halide::reinterpret<float>(bits - (shift << 23))));
+  const Expr bits = Halide::reinterpret<int32_t>(fraction);
+  const Expr below_one = Halide::min(bits & INT32_MAX, 0x3F7FFFFF);
+  const Expr size = shifted_down(((below_one & 0x7FFFFF) | 0x800000) << 7, 126 - (below_one >> 23));
+  return Halide::select(bits < 0, -size, size);
 }
 
 // x counts steps of 2^-31, and the result steps of 2^-bits. The constant term comes first.
@@ -64,14 +55,31 @@ inline Expr polynomial(const Expr& x, const std::vector<double>& coefficients, i
   return value;
 }
 
-// e^x for a logit that is at most zero. It is off by less than a step.
+// e^x for a logit, as  mantissa * 2^(exponent - 29).  It is exact at whole powers of two, so it has
+// no jumps, and is otherwise off by about 1e-4 of itself.
+struct Exponential {
+  Expr exponent;
+  Expr mantissa;
+
+  explicit Exponential(const Expr& x) {
+    const Expr power = x + times(x, constant(std::numbers::log2e - 1, 31));
+    exponent = power >> kFractionBits;
+    mantissa = polynomial((power & (kOne - 1)) << (31 - kFractionBits),
+                          {1, 0.69542436, 0.22630768, 0.07826796}, 29);
+  }
+};
+
+// For a logit that is at most zero.
 inline Expr exponential(const Expr& x) {
-  const Expr power = times(Halide::max(x, -16 * kOne) * 2, constant(std::numbers::log2e / 2, 31));
-  // NOLINTNEXTLINE(modernize-use-std-numbers): fitted, so close to ln 2 but not equal.
-  const std::vector<double> power_of_two{1.00000259, 0.69300389, 0.24144263, 0.05201153,
-                                         0.01353419};
-  const Expr mantissa = polynomial((power & (kOne - 1)) << (31 - kFractionBits), power_of_two, 29);
-  return (shifted_down(mantissa, 28 - kFractionBits - (power >> kFractionBits)) + 1) >> 1;
+  const auto [exponent, mantissa] = Exponential(Halide::max(x, -13 * kOne));
+  return ((mantissa >> Halide::cast<uint32_t>(28 - kFractionBits - exponent)) + 1) >> 1;
+}
+
+// It is zero below -55, as on other targets.
+inline Expr exponential_as_float(const Expr& x) {
+  const auto [exponent, mantissa] = Exponential(Halide::clamp(x, -55 * kOne, 80 * kOne));
+  return Halide::reinterpret<float>(
+      Halide::select(x < -55 * kOne, 0, ((exponent + 126) << 23) + (mantissa >> 6)));
 }
 
 // The natural log of a positive sum of exps, as a logit. It is off by less than two steps.
@@ -83,10 +91,10 @@ inline Expr logarithm(const Expr& x) {
   return Halide::rounding_shift_right(of_mantissa + of_exponent, 26 - kFractionBits);
 }
 
-// 2^60 / x for x from 2^30 up, by Newton's method. Relative error 2e-5.
-inline Expr reciprocal(const Expr& x) {
+// 2^60 / x for x from 2^30 up, by Newton's method. Relative error 2e-5 after two steps.
+inline Expr reciprocal(const Expr& x, int steps = 2) {
   Expr estimate = polynomial(x, {24.0 / 17, -16.0 / 17}, 30);
-  for (int step = 0; step < 2; ++step)
+  for (int step = 0; step < steps; ++step)
     estimate += times(estimate, (1 << 29) - times(x, estimate)) * 4;
   return estimate;
 }

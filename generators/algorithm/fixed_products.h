@@ -25,48 +25,51 @@ struct QuantiseTokens : QuantisedRows {
   QuantiseTokens(const Func& values, const Func& range, const Expr& columns) {
     const AlongRows largest = peaks_of_rows(values, columns);
     const Expr peak = Halide::cast<float>(Halide::max(value(largest.found), 1));
-    const Func gain = define("gain", {row}, (127 * kFine) / peak);
     step = define("step", {row}, range(row) * (peak * (1 / (127 * kFullScale))));
     offset = define("offset", {row}, -128 * value(step));
     bytes = define(
         "bytes", {column, row},
-        Halide::saturating_cast<uint8_t>(rounded(amplified(value(values), value(gain))) + 128));
+        Halide::saturating_cast<uint8_t>(amplified(value(values), 127 / peak, true) + 128));
     const Expr is_coarse = value(values) != 0 && size_of(value(values)) < value(largest.found) >> 4;
     const AlongRows count =
         sums_of_rows(define("is_coarse", {column, row}, Halide::select(is_coarse, 1, 0)), columns);
     coarse = copy_of("coarse", count.found);
     along = {largest, count};
-    for_each_row = {gain, step, offset, coarse};
+    for_each_row.insert(for_each_row.end(), {step, offset, coarse});
     matrices = {bytes};
   }
 };
 
-// Attention weights times `scale`, from their logs. The bytes span each token's least weight to its
-// greatest.
+// Attention weights times `scale`, from their logs or, if it `ends_with_rows`, from logits that
+// take a row softmax. The bytes span each token's least weight to its greatest.
 struct QuantiseAttention : QuantisedRows {
   Func exps;
   Func range;  // with which the exps are the weights
 
-  QuantiseAttention(const Func& log_weights, const Expr& columns, const Expr& scale) {
-    const AlongRows peak(max_along("peak", filled(log_weights, columns, kNoFixedLogit),
-                                   padded(columns), {row}, kNoFixedLogit));
-    exps = define("exps", {column, row},
-                  exponential(Halide::min(value(log_weights) - value(peak.found), 0)));
+  QuantiseAttention(const Func& logits, const Expr& columns, const Expr& ends_with_rows,
+                    const Expr& floor, const Expr& scale) {
+    const AlongRows highest(max_along("peak", filled(logits, columns, kNoFixedLogit),
+                                      padded(columns), {row}, kNoFixedLogit));
+    const Expr peak = value(highest.found);
+    exps = define("exps", {column, row}, exponential(value(logits) - peak));
+    const AlongRows sum = sums_of_rows(exps, columns);
     const Func shortfall = define("shortfall", {column, row}, kOne - value(exps));
     const AlongRows span = largest_in_rows(shortfall, columns);
-    const Expr width = Halide::cast<float>(Halide::max(value(span.found), 1));
-    const Func gain = define("gain", {row}, (255 * kFine) / width);
-    const Func greatest = define(
-        "greatest", {row},
-        scale * exponential_by_polynomial(Halide::cast<float>(value(peak.found)) * (1.0F / kOne)));
-    range = define("range", {row}, value(greatest) * (kFullScale / kOne));
-    step = define("step", {row}, value(greatest) * (width * (1.0F / (255 * kOne))));
-    offset = define("offset", {row}, value(greatest) - (255 * value(step)));
-    bytes = define(
-        "bytes", {column, row},
-        Halide::saturating_cast<uint8_t>(255 - rounded(amplified(value(shortfall), value(gain)))));
-    along = {peak, span};
-    for_each_row = {gain, greatest, range, step, offset};
+    const Expr width = once_a_row("width", Halide::cast<float>(Halide::max(value(span.found), 1)));
+    const Expr top = Halide::max(peak, floor);
+    const Expr total = once_a_row(
+        "total", times(value(sum.found), Halide::min(exponential(peak - top), kOne - 1) << 15) +
+                     exponential(floor - top));
+    const Expr log_greatest = once_a_row(
+        "log_greatest", Halide::select(ends_with_rows, peak - top - logarithm(total), peak));
+    const Expr greatest = once_a_row("greatest", scale * exponential_as_float(log_greatest));
+    range = define("range", {row}, greatest * (kFullScale / kOne));
+    step = define("step", {row}, greatest * (width * (1.0F / (255 * kOne))));
+    offset = define("offset", {row}, greatest - (255 * value(step)));
+    const Expr steps = amplified(value(shortfall), 255 / width, true);
+    bytes = define("bytes", {column, row}, Halide::saturating_cast<uint8_t>(255 - steps));
+    along = {highest, sum, span};
+    for_each_row.insert(for_each_row.end(), {range, step, offset});
     matrices = {exps, bytes};
   }
 };
@@ -113,13 +116,17 @@ struct Weights {
   Expr bias_range;
 };
 
-// A result's range is the most that it could be, which leaves it about 20 bits.
+// A result's range is the most that it could be, which leaves it about 20 bits. If that is at most
+// half the `wanted_range`, it gets the latter and needs no rescaling.
 struct Linear : RowWise {
   Func range;
   Product product;
+  Expr has_bias;
+  Func bias_fraction;
   Func values;
 
-  Linear(const Tokens& x, const Weights& weights, const Expr& depth) {
+  Linear(const Tokens& x, const Weights& weights, const Expr& depth, const Expr& wanted_range)
+      : has_bias(weights.bias_range != 0) {
     const Expr words = (depth + kWordBytes - 1) / kWordBytes;
     const Numbers numbers{Halide::UInt(8), Halide::UInt(8)};
     const RDom k = numbers.depth("k", words);
@@ -130,29 +137,31 @@ struct Linear : RowWise {
     const Expr pairs = (word & 0xFF00FF) + ((word >> 8) & 0xFF00FF);
     along = {
         sums_of_rows(define("byte_sums", {column, row}, (pairs & 0xFFFF) + (pairs >> 16)), words)};
-    const Expr sum = value(product.total) - (kWeightZero * value(along[0].found));
+    const Expr sum =
+        value(product.total) - once_a_row("zeros", kWeightZero * value(along[0].found));
 
     // A sum of 255 * 127 * depth still fits once it is shifted up by this.
     const Expr shift = Halide::count_leading_zeros(depth - 1) - 17;
     const Expr sum_range =
         weights.range * (Halide::cast<float>(shifted_down(1 << 30, shift)) * (2.0F / 127));
-    const Expr of_sum = x.step(row) * sum_range;
-    const Expr of_offset = x.offset(row) * (sum_range * (1.0F / 256));
-    range = define("range", {row}, of_sum + Halide::abs(of_offset) + weights.bias_range);
+    const Expr of_sum = once_a_row("of_sum", x.step(row) * sum_range);
+    const Expr of_offset = once_a_row("of_offset", x.offset(row) * (sum_range * (1.0F / 256)));
+    const auto bits = [](const Expr& x) { return Halide::reinterpret<int32_t>(x); };
+    const Expr most = bits(of_sum + Halide::abs(of_offset) + weights.bias_range);
+    range = define("range", {row}, Halide::reinterpret<float>(Halide::select(most < bits(wanted_range / 2), bits(wanted_range), most)));
     const Func inverse = define("inverse_range", {row}, 1.0F / Halide::max(value(range), 1e-37F));
     const Func sum_fraction = define("sum_fraction", {row}, multiplier(of_sum * value(inverse)));
     const Func offset_fraction =
         define("offset_fraction", {row}, multiplier(of_offset * value(inverse)));
-    const Func bias_fraction =
-        define("bias_fraction", {row}, multiplier(weights.bias_range * value(inverse)));
-    for_each_row = {range, inverse, sum_fraction, offset_fraction, bias_fraction};
+    bias_fraction = define("bias_fraction", {row},
+                           Halide::select(has_bias, multiplier(weights.bias_range * value(inverse)), 0));
+    for_each_row.insert(for_each_row.end(), {range, inverse, sum_fraction, offset_fraction, bias_fraction});
 
     const Expr unscaled =
         times(shifted_up(sum, shift), value(sum_fraction)) +
         times(shifted_up(weights.total(column), shift + 8), value(offset_fraction));
-    values = define(
-        "values", {column, row},
-        times(unscaled, weights.peak(column)) + times(weights.bias(column), value(bias_fraction)));
+    const Expr bias = Halide::select(has_bias, times(weights.bias(column), value(bias_fraction)), 0);
+    values = define("values", {column, row}, times(unscaled, weights.peak(column)) + bias);
   }
 };
 
@@ -178,8 +187,7 @@ struct WideLinear : RowWise {
         sums_of_rows(define("units", {column, row}, size_of(value(x)) / kMostFixedTerms), depth);
     const Expr part =
         Halide::cast<float>(value(units.found) + depth) * (kMostFixedTerms / kFullScale);
-    const Func gain = define("gain", {row}, 1.0F / part);
-    scaled = define("scaled", {column, row}, amplified(value(x), value(gain)));
+    scaled = define("scaled", {column, row}, amplified(value(x), 1.0F / part));
 
     const RDom k(0, depth, "k");
     const Expr shift = headroom(weights.peak(column));
@@ -196,7 +204,7 @@ struct WideLinear : RowWise {
                     times(shifted_down(value(total), shift), value(sum_fraction)) +
                         times(weights.bias(column), value(bias_fraction)));
     along = {units};
-    for_each_row = {gain, range, sum_fraction, bias_fraction};
+    for_each_row.insert(for_each_row.end(), {range, sum_fraction, bias_fraction});
     matrices = {scaled};
   }
 };
@@ -209,18 +217,16 @@ struct UnitRows : RowWise {
     // With the peak here, kMostFixedTerms squares can be added up.
     constexpr float top = 1 << 23;
     const AlongRows peak = peaks_of_rows(scores, columns);
-    const Func to_top = define("to_top", {row}, top / Halide::max(value(peak.found), 1));
-    const Expr scaled = amplified(value(scores), value(to_top));
+    const Expr to_top = once_a_row("to_top", top / Halide::max(value(peak.found), 1));
+    const Expr scaled = amplified(value(scores), to_top, true);
     const AlongRows squares =
         sums_of_rows(define("squares", {column, row}, times(scaled, scaled)), columns);
-    const Expr length = Halide::sqrt(value(squares.found) * 2147483648.0F) / value(to_top);
-    const Func gain = define(
-        "gain", {row}, kOne * range(row) / Halide::max(length * range(row), 1e-12F * kFullScale));
+    const Expr length = Halide::sqrt(value(squares.found) * 2147483648.0F) / to_top;
+    const Expr gain = kOne * range(row) / Halide::max(length * range(row), 1e-12F * kFullScale);
     logits = define(
         "logits", {column, row},
-        Halide::select(column < columns, amplified(value(scores), value(gain)), value(scores)));
+        Halide::select(column < columns, amplified(value(scores), gain), value(scores)));
     along = {peak, squares};
-    for_each_row = {to_top, gain};
     matrices = {logits};
   }
 };

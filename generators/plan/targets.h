@@ -58,7 +58,8 @@ inline std::vector<CpuTarget> cpu_targets() {
            16,
            {{"avx2", plain, "f32", 1, {}, {{4, 3}, {4, 2}, {8, 1}}, {{6, 2}, {8, 1}}},
             // 8-bit values in 16 bits. The byte instruction is no faster here, and it saturates.
-            {"avx2_int8", int8, "i16", 2, {}, {{4, 2}, {8, 1}}}}},
+            {"avx2_int8", int8, "i16", 2, {}, {{4, 2}, {8, 1}}},
+{"avx2_paired_int16", paired_int16, "paired_i16", 2, {}, {{4, 2}, {4, 1}}}}},
           // Two more registers hold products, as there is no multiply-add.
           {"baseline",
            "x86",
@@ -77,7 +78,7 @@ inline std::vector<CpuTarget> cpu_targets() {
 
 inline const Names kHexagonFeatures{"hvx", "hvx_v66"};
 inline const Names kHexagonTileRows{"8", "2", "4", "16"};  // the shipped choice is first
-inline const Names kHexagonWordsTogether{"4", "1", "2", "8"};
+inline const Names kHexagonWordsTogether{"8", "1", "2", "4"};
 
 // A tile is TOKENSxFEATURESxDEPTH: what a block computes, and how deep it stages its operands. Only
 // the last of the attention's has room for the most slots.

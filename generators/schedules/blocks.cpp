@@ -74,9 +74,13 @@ void Blocks::along_rows(const Func& found, const Reduction& reduction) const {
   total.update().atomic().vectorize(element).vectorize(column);
 }
 
+void Blocks::by_squares(Stage result, TailStrategy tail) const {
+  result.split(row, row, tile_row, lanes_, tail).vectorize(column).unroll(tile_row);
+}
+
 // Squares of the source are turned in registers.
 void Blocks::transpose(Func result, Func source, TailStrategy tail) const {
-  result.split(row, row, tile_row, lanes_, tail).vectorize(column).unroll(tile_row);
+  by_squares(result, tail);
   source.compute_at(result, row)
       .reorder_storage(row, column, vector)
       .bound_storage(row, lanes_)
@@ -89,7 +93,10 @@ void Blocks::transpose(Func result, Func source, TailStrategy tail) const {
 }
 
 void Blocks::apply(const algorithm::Gather& stages) const {
-  transpose(stages.block, stages.source, kGuard);
+  Func block = stages.block;
+  // Masked loads are slow, so where it can the last square overlaps the one before.
+  by_squares(block.specialize(block.output_buffer().height() >= lanes_), TailStrategy::ShiftInwards);
+  transpose(block, stages.source, kGuard);
   Func(stages.source).unroll(column);
 }
 

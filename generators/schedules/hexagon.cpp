@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "generators/schedules/floats_in_integers.h"
+#include "generators/schedules/hvx_instructions.h"
 #include "generators/schedules/partials.h"
 
 namespace extattn::schedules {
@@ -25,11 +27,36 @@ constexpr int kVectorBytes = kFixedLanes * 4;
 // The runtime pads every matrix to whole vectors and tiles.
 constexpr TailStrategy kPadded = TailStrategy::RoundUp;
 
-Func for_each_token(Func values) {
-  return values.compute_root().store_in(MemoryType::Stack).bound_storage(row, kChunkTokens);
-}
+// Narrow rows are only a few vectors, so it takes several to fill the packets.
+constexpr int kRowsTogether = 8;
 
 }  // namespace
+
+void Hexagon::finish(Halide::Pipeline pipeline) {
+  pipeline.add_custom_lowering_pass(new FloatsInIntegers);
+  pipeline.add_custom_lowering_pass(new HvxInstructions);
+}
+
+void Hexagon::for_each_token(Func values) const {
+  values.compute_root().store_in(MemoryType::Stack).bound_storage(row, kChunkTokens);
+  if (parameters_.uses_vectors) values.vectorize(row, kFixedLanes, kPadded);
+}
+
+// The rows are the inner loop, which is long enough to be pipelined however narrow they are. A
+// narrow type gets only as many lanes as the columns need.
+void Hexagon::down_rows(Func matrix) const {
+  matrix.compute_root();
+  if (!parameters_.uses_vectors) return;
+  const auto in_lanes = [](Halide::Stage stage, int lanes) {
+    stage.split(column, column, lane, lanes, kPadded)
+        .reorder(lane, row, column)
+        .vectorize(lane).unroll(row, 4, kPadded);
+  };
+  const int most = kVectorBytes / matrix.type().bytes();
+  for (int lanes = kFixedLanes; lanes < most; lanes *= 2)
+    in_lanes(matrix.specialize(matrix.output_buffer().width() <= lanes), lanes);
+  in_lanes(matrix, most);
+}
 
 void Hexagon::vectorise(Halide::Stage stage, int lanes) const {
   if (parameters_.uses_vectors) stage.vectorize(column, lanes, kPadded);
@@ -39,17 +66,21 @@ void Hexagon::sweep(Func matrix) const {
   vectorise(matrix.compute_root(), kVectorBytes / matrix.type().bytes());
 }
 
-// Lane by lane at first, then across the lanes.
+// Lane by lane at first, then across the lanes of a vector's worth of rows in one tree of shuffles.
 void Hexagon::along_row(const Reduction& reduction, const Func& found) const {
   Func total = reduction.total;
-  total.compute_at(for_each_token(found), row);
+  for_each_token(found);
+  total.compute_at(found, row);
   if (!parameters_.uses_vectors) return;
   const RVar vector{"vector"};
   const RVar element{"element"};
   Func partial = split_into_partials(reduction, kFixedLanes, vector, element, lane);
-  partial.compute_at(found, row).reorder_storage(lane, row).vectorize(lane);
-  partial.update().reorder(lane, vector).vectorize(lane);
-  total.update().atomic().vectorize(element);
+  Func stored = partial.in().compute_at(found, row).reorder_storage(lane, row);
+  stored.split(row, row, tile_row, kRowsTogether).reorder(lane, tile_row, row);
+  stored.vectorize(lane).unroll(tile_row);
+  partial.compute_at(stored, row).reorder_storage(lane, row).vectorize(lane).unroll(row);
+  partial.update().reorder(lane, row, vector).vectorize(lane).unroll(row);
+  total.vectorize(row).update().atomic().vectorize(element).vectorize(row);
 }
 
 void Hexagon::down_columns(const Reduction& reduction, const Func& result) const {
@@ -61,7 +92,7 @@ void Hexagon::down_columns(const Reduction& reduction, const Func& result) const
 void Hexagon::apply(const algorithm::fixed::RowWise& stages) const {
   for (const auto& [reduction, found] : stages.along) along_row(reduction, found);
   for (const Func& values : stages.for_each_row) for_each_token(values);
-  for (const Func& matrix : stages.matrices) sweep(matrix);
+  for (const Func& matrix : stages.matrices) down_rows(matrix);
 }
 
 // A product's sums for a vector of columns and a few rows stay in registers.
@@ -92,6 +123,7 @@ void Hexagon::apply(const algorithm::fixed::Linear& stages) const {
       .vectorize(column)
       .unroll(row)
       .unroll(k.y, parameters_.words_together, TailStrategy::GuardWithIf);
+  for (Func stage : {values, stages.bias_fraction}) stage.specialize(stages.has_bias);
 }
 
 void Hexagon::apply(const algorithm::fixed::WideLinear& stages) const {
@@ -111,12 +143,8 @@ void Hexagon::apply(const algorithm::fixed::QuantiseWeights& stages) const {
 void Hexagon::apply(const algorithm::RowSoftmax& stages, const Func& result) const {
   along_row(stages.parts.highest, stages.parts.peak);
   along_row(stages.parts.sum, stages.parts.total);
-  Func logsumexp = for_each_token(stages.logsumexp);
-  if (parameters_.uses_vectors) {
-    logsumexp.specialize(result.output_buffer().height() >= kFixedLanes)
-        .vectorize(row, kFixedLanes, TailStrategy::ShiftInwards);
-  }
-  sweep(result);
+  for_each_token(stages.logsumexp);
+  down_rows(result);
 }
 
 void Hexagon::apply(const algorithm::ExpSum& down_columns, const Func& logsumexp) const {
@@ -139,6 +167,10 @@ void Hexagon::apply(const algorithm::SplitFrequencies& stages) const {
 void Hexagon::apply(const algorithm::fixed::Copy& stages) const {
   Func copied = stages.copied;
   if (!parameters_.uses_vectors) return;
+  if (copied.type().bytes() > 1) {
+    copied.reorder(row, column).unroll(row, kRowsTogether, TailStrategy::GuardWithIf);
+    return;
+  }
   copied.specialize(copied.output_buffer().width() >= kVectorBytes)
       .vectorize(column, kVectorBytes, TailStrategy::ShiftInwards);
 }

@@ -1,5 +1,5 @@
-// The schedule for Hexagon's HVX, which has integer vectors only. Columns lie in the lanes, and
-// whatever is one value for a row is worked out by the scalar unit, which has floats.
+// The schedule for Hexagon's HVX, which has integer vectors only. A matrix has its columns in the
+// lanes, and whatever is one value for a row has the rows there.
 //
 // It serves on any CPU, which is how the fixed-point steps are tested on x86.
 #pragma once
@@ -23,6 +23,9 @@ class Hexagon {
 
   explicit Hexagon(const Parameters& parameters) : parameters_(parameters) {}
 
+  // What every kernel gets.
+  static void finish(Halide::Pipeline pipeline);
+
   // A matrix whose elements depend on no other stage.
   void sweep(Halide::Func matrix) const;
 
@@ -37,6 +40,8 @@ class Hexagon {
   void apply(const algorithm::Transpose& stages) const;
 
  private:
+  void for_each_token(Halide::Func values) const;
+  void down_rows(Halide::Func matrix) const;
   void along_row(const algorithm::Reduction& reduction, const Halide::Func& found) const;
   void down_columns(const algorithm::Reduction& reduction, const Halide::Func& result) const;
   void in_tiles(Halide::Func values, Halide::Func total) const;

@@ -82,7 +82,7 @@ constexpr std::array kProbes{Probe{"neon", spin_baseline}, Probe{"neon_sdot", sp
 }
 
 // The additions that follow in a kernel have units of their own.
-[[gnu::target("avx2")]] double spin_avx2_int8() {
+[[gnu::target("avx2")]] double spin_avx2_int16() {
   using Vector = Floats8;
   EXTATTN_SPIN(2, (Floats8)_mm256_madd_epi16((__m256i)chain, (__m256i)factor));
 }
@@ -90,7 +90,7 @@ constexpr std::array kProbes{Probe{"neon", spin_baseline}, Probe{"neon_sdot", sp
 constexpr std::array kProbes{
     Probe{"avx512", spin_avx512},           Probe{"avx512_bf16", spin_avx512_bf16},
     Probe{"avx512_vnni", spin_avx512_vnni}, Probe{"avx2", spin_avx2},
-    Probe{"avx2_int8", spin_avx2_int8},     Probe{"baseline", spin_baseline}};
+    Probe{"avx2_int8", spin_avx2_int16},     Probe{"avx2_paired_int16", spin_avx2_int16}, Probe{"baseline", spin_baseline}};
 #endif
 // NOLINTEND(portability-simd-intrinsics, *-cstyle-cast, *-casting)
 

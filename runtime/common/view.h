@@ -23,16 +23,15 @@ class View {
   using Axes = std::array<Axis, Rank>;
 
   template <typename T>
-  View(T* data, const Axes& axes) {
+  View(T* data, const Axes& axes)
+      : buffer_{.host = reinterpret_cast<std::uint8_t*>(const_cast<std::remove_const_t<T>*>(data)),
+                .type = halide_type_of<std::remove_const_t<T>>(),
+                .dimensions = Rank,
+                .dim = shape_.data()} {
     for (size_t i = 0; i < Rank; ++i) {
       shape_[i] = {0, static_cast<std::int32_t>(axes[i].extent),
                    static_cast<std::int32_t>(axes[i].stride)};
     }
-    using Element = std::remove_const_t<T>;
-    buffer_.host = reinterpret_cast<std::uint8_t*>(const_cast<Element*>(data));
-    buffer_.type = halide_type_of<Element>();
-    buffer_.dimensions = Rank;
-    buffer_.dim = shape_.data();
   }
 
   View(const View&) = delete;
@@ -42,7 +41,7 @@ class View {
 
  private:
   std::array<halide_dimension_t, Rank> shape_;
-  halide_buffer_t buffer_{};
+  halide_buffer_t buffer_;
 };
 
 template <typename T>

@@ -19,7 +19,8 @@ constexpr size_t kBlocksTogether = 8;
 // Scores are too sensitive for int8, so that uses bf16 here. A head must be whole words.
 const Products& products_for_heads(const Cpu& cpu, size_t depth) {
   const bool may_narrow = cpu.precision != EXTATTN_F32 && depth % 2 == 0;
-  return choose_products(*cpu.target, may_narrow ? EXTATTN_BF16 : EXTATTN_F32);
+  const Products* const narrow = find_products(*cpu.target, Arithmetic::bf16);
+  return may_narrow && narrow != nullptr ? *narrow : plain_products(*cpu.target);
 }
 
 // The width of the tile that gets through the queries soonest, counting the padding that it

@@ -18,6 +18,7 @@ Status ExternalAttention::init(const ExternalForm& form, const extattn_weights& 
     };
     EXTATTN_TRY(memories_[i].keys.init("mk", own(weights.mk, slots * form.inputs()),
                                        own(weights.key_bias, slots), slots, form.inputs()));
+    if (form.steps.first != Steps::First::unit_rows) memories_[i].keys.want_range(kLogitRange);
     EXTATTN_TRY(memories_[i].values.init("mv", own(weights.mv, form.outputs() * slots),
                                          own(weights.value_bias, form.outputs()), form.outputs(),
                                          slots));
@@ -63,7 +64,8 @@ void ExternalAttention::weigh(const Matrix& scores, size_t rows, size_t used) co
       auto matrix = view(own, used, rows);
       extattn_fixed_unit_rows(matrix, view(scores.ranges, rows), matrix);
     }
-    for (size_t row = 0; used < head.size() && row < rows; ++row)
+    if (used == head.size()) return;
+    for (size_t row = 0; row < rows; ++row)
       std::fill(own[row] + used, own[row] + head.size(), kNoFixedLogit);
   });
 }
@@ -112,12 +114,15 @@ void ExternalAttention::run(const Source& x, Sink& y, size_t used, const Job& jo
     }
     job.for_each_chunk([&](Range chunk, const WorkerScratch& own) {
       const Values logits = scratch.scores.values.from(chunk.begin);
-      for (size_t slot = 0; steps.ends_with_rows && slot < slots; slot += form_.slots) {
-        row_log_softmax(logits.from(0, slot), chunk.size(), used, logsumexp + slot,
-                        fixed_floor(steps.row_floor));
+      LastSteps last{logsumexp, steps.ends_with_rows, fixed_floor(steps.row_floor),
+                     form_.gain(job.tokens)};
+      // Full heads share a row, and each has a softmax of its own.
+      if (steps.ends_with_rows && used < slots) {
+        for (size_t slot = 0; slot < slots; slot += form_.slots)
+          row_log_softmax(logits.from(0, slot), chunk.size(), used, logsumexp + slot, last.row_floor);
+        last = {.ends_with_rows = false, .gain = last.gain};
       }
-      read_out(logits, chunk.size(), steps.ends_with_rows ? zeros() : logsumexp,
-               form_.gain(job.tokens), memory.values, for_values, own);
+      read_out(logits, chunk.size(), last, memory.values, for_values, own);
       y.put(own.spare, chunk, {channel, channel + form_.outputs()}, own);
     });
   }

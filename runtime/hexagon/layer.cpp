@@ -44,7 +44,7 @@ void Layer::run(const Bytes& x, size_t rows, const Matrix& y) const {
       view(x.steps, rows), view(x.offsets, rows),
       view(Values{words_.data, words_.stride * kWordBytes}, kWordBytes, outputs_, words),
       view(peaks_.data, outputs_), view(totals_.data, outputs_), range_, view(bias_, outputs_),
-      bias_range_, view(y.ranges, rows), view(y.values, outputs_, rows));
+      bias_range_, wanted_range_, view(y.ranges, rows), view(y.values, outputs_, rows));
 }
 
 void Layer::run_wide(const Matrix& x, size_t rows, Values scratch, const Matrix& y) const {

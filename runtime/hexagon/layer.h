@@ -30,6 +30,9 @@ class Layer {
     return layer;
   }
 
+  // `run` then gives this range to each row that is sure to fit in half of it.
+  void want_range(float range) { wanted_range_ = range; }
+
   // At most kChunkTokens rows.
   void run(const Bytes& x, size_t rows, const Matrix& y) const;
   void run_wide(const Matrix& x, size_t rows, Values scratch, const Matrix& y) const;
@@ -51,6 +54,7 @@ class Layer {
   float range_ = 0;
   const std::int32_t* bias_ = nullptr;
   float bias_range_ = 0;
+  float wanted_range_ = 0;
 };
 
 class OwnedLayer : public Layer {

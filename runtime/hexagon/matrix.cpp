@@ -7,8 +7,8 @@
 namespace extattn::runtime::fixed {
 namespace {
 
-// Every tile's height divides this.
-constexpr size_t kRowGroup = 16;
+// Kernels find a value for this many rows at once, and every tile's height divides it.
+constexpr size_t kRowGroup = kFixedLanes;
 
 }  // namespace
 

@@ -43,12 +43,24 @@ const std::int32_t* zeros();
 template <typename From, typename To>
 void copy(Rows<From> from, Rows<To> to, size_t rows, size_t columns) {
   static_assert(sizeof(From) == sizeof(To));
-  const auto as_bytes = [&]<typename T>(Rows<T> matrix) {
-    const Rows<const std::uint8_t> bytes{reinterpret_cast<const std::uint8_t*>(matrix.data),
-                                         matrix.stride * sizeof(T)};
-    return view(bytes, columns * sizeof(T), rows);
+  const size_t bytes = columns * sizeof(To);
+  const auto copy_as = [&]<typename Unit>(auto kernel, Unit) {
+    const auto units = [&](auto matrix) {
+      const Rows<const Unit> same{reinterpret_cast<const Unit*>(matrix.data),
+                                  matrix.stride * sizeof(To) / sizeof(Unit)};
+      return view(same, bytes / sizeof(Unit), rows);
+    };
+    kernel(units(from), units(to));
   };
-  extattn_fixed_copy(as_bytes(from), as_bytes(to));
+  // A row of less than a vector is the scalar unit's, whose widest loads must be aligned.
+  const size_t offsets = reinterpret_cast<std::uintptr_t>(from.data) |
+                         reinterpret_cast<std::uintptr_t>(to.data) |
+                         ((from.stride | to.stride | columns) * sizeof(To));
+  if (bytes < kVectorBytes && offsets % sizeof(std::uint64_t) == 0) {
+    copy_as(extattn_fixed_copy_double_words, std::uint64_t{});
+  } else {
+    copy_as(extattn_fixed_copy, std::uint8_t{});
+  }
 }
 
 // These take at most kChunkTokens rows.

@@ -51,8 +51,7 @@ void SelfAttention::attend(size_t head, Range queries, size_t tokens, Operands o
     to_logits(
         own.chunk, rows, keys.size(),
         {static_cast<std::int32_t>(keys.begin - chunk.begin), static_cast<std::int32_t>(window)});
-    row_log_softmax(own.chunk.values, rows, keys.size());
-    read_out(own.chunk.values, rows, zeros(), 1, own.values, operands, own);
+    read_out(own.chunk.values, rows, {}, own.values, operands, own);
     // A mean of the values fits in their range.
     rescale(own.spare, rows, depth, range, scratch.attended.values.from(chunk.begin, head * depth));
   });

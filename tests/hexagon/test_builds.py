@@ -8,10 +8,15 @@ from modelled import BUILD, Call, packets
 VIT_BASE = Call(8, 197, 768, 64)
 
 
-def test_vit_base_reaches_50_multiply_adds_a_packet_and_20_times_the_scalar_schedule():
+def test_vit_base_reaches_80_multiply_adds_a_packet_and_20_times_the_scalar_schedule():
     in_vectors = packets(VIT_BASE)
-    assert 50 <= VIT_BASE.multiply_adds / in_vectors <= 256
+    assert 80 <= VIT_BASE.multiply_adds / in_vectors <= 256
     assert packets(VIT_BASE, "scalars") >= 20 * in_vectors
+
+
+def test_shared_narrow_heads_reach_20_multiply_adds_a_packet():
+    call = Call(8, 256, 256, 64, norm=1, heads=8, head_mode=2)
+    assert call.multiply_adds / packets(call) >= 20
 
 
 def test_the_qurt_archive_has_every_kernel_and_needs_no_halide_runtime():

@@ -15,7 +15,7 @@ class Quantising : public Kernel<Derived> {
     bytes = stages.bytes;
     start_at_zero(step, offset, bytes);
     this->align(bytes);
-    this->hexagon().apply(stages);
+    this->place(stages);
   }
 };
 
@@ -40,6 +40,8 @@ class QuantiseAttention : public Quantising<QuantiseAttention> {
  public:
   Values<2> logits{"logits"};
   Values<1> column_logsumexp{"column_logsumexp"};  // to take off first
+  GeneratorInput<bool> ends_with_rows{"ends_with_rows"};
+  GeneratorInput<int32_t> floor{"floor"};
   GeneratorInput<float> scale{"scale"};
   Results<2> exps{"exps"};  // not the same memory as the logits
   Out<1> range{"range"};
@@ -50,7 +52,7 @@ class QuantiseAttention : public Quantising<QuantiseAttention> {
   void generate() {
     const steps::QuantiseAttention stages(
         define("log_weights", {column, row}, logits(column, row) - column_logsumexp(column)),
-        logits.width(), scale);
+        logits.width(), ends_with_rows, floor, scale);
     exps = stages.exps;
     range = stages.range;
     start_at_zero(logits, column_logsumexp, exps, range);
@@ -76,7 +78,7 @@ class QuantiseWeights : public Kernel<QuantiseWeights> {
     words = stages.words;
     start_at_zero(values, peak, gain, total, words);
     align(peak, gain, total, words);
-    hexagon().apply(stages);
+    place(stages);
   }
 };
 
@@ -93,19 +95,20 @@ class Linear : public Kernel<Linear> {
   GeneratorInput<float> weight_range{"weight_range"};
   Values<1> bias{"bias"};
   GeneratorInput<float> bias_range{"bias_range"};
+  GeneratorInput<float> wanted_range{"wanted_range"};
   Out<1> range{"range"};
   Results<2> values{"values"};
 
   void generate() {
     const steps::Linear stages({bytes, words, step, offset},
                                {weights, peak, total, weight_range, bias, bias_range},
-                               bytes.width());
+                               bytes.width(), wanted_range);
     range = stages.range;
     values = stages.values;
     start_at_zero(bytes, words, step, offset, weights, peak, total, bias, range, values);
     weights.dim(0).set_extent(steps::kWordBytes).dim(1).set_stride(steps::kWordBytes);
     align(bytes, words, weights, peak, total, bias, values);
-    hexagon().apply(stages);
+    place(stages);
   }
 };
 
@@ -131,7 +134,7 @@ class WideLinear : public Kernel<WideLinear> {
     values = stages.values;
     start_at_zero(x, x_range, weights, peak, bias, scaled, range, values);
     align(peak, bias, scaled, values);
-    hexagon().apply(stages);
+    place(stages);
   }
 };
 
@@ -165,7 +168,7 @@ class UnitRows : public Kernel<UnitRows> {
     const steps::UnitRows stages(with_axes(scores), range, scores.width());
     logits = stages.logits;
     start_at_zero(scores, range, logits);
-    hexagon().apply(stages);
+    place(stages);
   }
 };
 
@@ -186,7 +189,7 @@ class RowLogSoftmax : public Kernel<RowLogSoftmax> {
     log_weights(column, row) =
         Halide::select(column < slots, value(stages.log_weights), logits(column, row));
     start_at_zero(logits, column_logsumexp, log_weights);
-    hexagon().apply(stages, log_weights);
+    place(stages, log_weights);
   }
 };
 
@@ -205,7 +208,7 @@ class ColumnLogSumExp : public Kernel<ColumnLogSumExp> {
         peak, algorithm::total_with_floor(peak, value(stages.total), floor, steps::exponential));
     start_at_zero(logits, logsumexp);
     align(logits, logsumexp);
-    hexagon().apply(stages, logsumexp);
+    place(stages, logsumexp);
   }
 };
 

@@ -5,16 +5,17 @@ namespace extattn::kernels::fixed {
 namespace {
 
 // Any number of rows, with no padding.
-class Copy : public Kernel<Copy> {
+template <typename Element>
+class Copy : public Kernel<Copy<Element>> {
  public:
-  In<2, uint8_t> bytes{"bytes"};
-  Out<2, uint8_t> copied{"copied"};
+  In<2, Element> from{"from"};
+  Out<2, Element> copied{"copied"};
 
   void generate() {
-    const algorithm::fixed::Copy stages(bytes);
+    const algorithm::fixed::Copy stages(from);
     copied = stages.copied;
-    start_at_zero(bytes, copied);
-    hexagon().apply(stages);
+    start_at_zero(from, copied);
+    this->place(stages);
   }
 };
 
@@ -28,7 +29,7 @@ class Transpose : public Kernel<Transpose> {
     const algorithm::Transpose stages = algorithm::transpose(values, values.height());
     transposed = stages.transposed;
     start_at_zero(values, transposed);
-    hexagon().apply(stages);
+    place(stages);
   }
 };
 
@@ -44,7 +45,7 @@ class FromFloats : public Kernel<FromFloats> {
     values = stages.values;
     start_at_zero(bits, range, values);
     align(bits, values);
-    hexagon().apply(stages);
+    place(stages);
   }
 };
 
@@ -86,18 +87,22 @@ class Quantise : public Kernel<Quantise<Element>> {
   Out<2, Element> y{"y"};
 
   void generate() {
-    y(column, row) = steps::quantised(Halide::type_of<Element>(), values(column, row), range(row),
-                                      inverse_step, zero);
+    const steps::Quantised stages(Halide::type_of<Element>(), values(column, row), range(row),
+                                  inverse_step, zero);
+    y = stages.values;
     start_at_zero(values, range, y);
     this->align(values, y);
-    this->hexagon().sweep(y);
+    this->place(stages);
   }
 };
 
-// It leaves the columns past the last as they were. Row r keeps the columns that are at most
-// `window` from r - `offset`, and the others become logits that take no part.
+// Row r keeps the columns that are at most `window` from r - `offset`, and the others become logits
+// that take no part. It leaves the columns past the last as they were. For `whole_rows` of an
+// aligned matrix it does neither.
 class Rescale : public Kernel<Rescale> {
  public:
+  Halide::GeneratorParam<bool> whole_rows{"whole_rows", false};
+
   Values<2> values{"values"};
   In<1> range{"range"};
   GeneratorInput<float> new_range{"new_range"};
@@ -107,12 +112,15 @@ class Rescale : public Kernel<Rescale> {
   Results<2> rescaled{"rescaled"};
 
   void generate() {
-    const Expr moved = steps::rescaled(values(column, row), range(row), new_range);
-    rescaled(column, row) =
-        Halide::select(column < values.width(), steps::banded(moved, offset + column - row, window),
+    steps::RowWise stages;
+    const Expr moved = steps::rescaled(stages, values(column, row), range(row), new_range);
+    const Expr in_part = Halide::select(column < values.width(), steps::banded(moved, offset + column - row, window),
                        before(column, row));
+    rescaled(column, row) = whole_rows ? moved : in_part;
+    if (whole_rows) align(values, rescaled);
     start_at_zero(values, range, before, rescaled);
-    hexagon().sweep(rescaled);
+    stages.matrices = {rescaled};
+    place(stages);
   }
 };
 
@@ -131,7 +139,7 @@ class Add : public Kernel<Add> {
     values = stages.values;
     start_at_zero(a, a_range, b, b_range, range, values);
     align(a, values);
-    hexagon().apply(stages);
+    place(stages);
   }
 };
 
@@ -152,7 +160,7 @@ class SplitFrequencies : public Kernel<SplitFrequencies> {
     high = stages.high;
     start_at_zero(x, low, high);
     align(x, low, high);
-    hexagon().apply(stages);
+    place(stages);
   }
 };
 
@@ -160,7 +168,8 @@ class SplitFrequencies : public Kernel<SplitFrequencies> {
 }  // namespace extattn::kernels::fixed
 
 namespace fixed = extattn::kernels::fixed;
-HALIDE_REGISTER_GENERATOR(fixed::Copy, copy)
+HALIDE_REGISTER_GENERATOR(fixed::Copy<uint8_t>, copy)
+HALIDE_REGISTER_GENERATOR(fixed::Copy<uint64_t>, copy_double_words)
 HALIDE_REGISTER_GENERATOR(fixed::Transpose, transpose)
 HALIDE_REGISTER_GENERATOR(fixed::FromFloats, from_floats)
 HALIDE_REGISTER_GENERATOR(fixed::ToFloats, to_floats)
@@ -168,5 +177,6 @@ HALIDE_REGISTER_GENERATOR(fixed::FromBytes, from_bytes)
 HALIDE_REGISTER_GENERATOR(fixed::Quantise<uint8_t>, to_8_bits)
 HALIDE_REGISTER_GENERATOR(fixed::Quantise<uint16_t>, to_16_bits)
 HALIDE_REGISTER_GENERATOR(fixed::Rescale, rescale)
+HALIDE_REGISTER_GENERATOR_ALIAS(rescale_whole_rows, rescale, {{"whole_rows", "true"}})
 HALIDE_REGISTER_GENERATOR(fixed::Add, add)
 HALIDE_REGISTER_GENERATOR(fixed::SplitFrequencies, split_frequencies)

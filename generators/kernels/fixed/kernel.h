@@ -1,4 +1,4 @@
-// The kernels in fixed point. A matrix is padded to whole vectors, and but for a few has at most
+// The kernels in fixed point. A matrix is padded to whole vectors both ways, and but for a few has at most
 // kChunkTokens rows. An output may be the same memory as the input of its type.
 #pragma once
 
@@ -26,11 +26,18 @@ class Kernel : public Halide::Generator<Derived> {
  public:
   Halide::GeneratorParam<bool> uses_vectors{"uses_vectors", true};
   Halide::GeneratorParam<int> tile_rows{"tile_rows", 8};
-  Halide::GeneratorParam<int> words_together{"words_together", 4};
+  Halide::GeneratorParam<int> words_together{"words_together", 8};
 
  protected:
   [[nodiscard]] schedules::Hexagon hexagon() const {
     return schedules::Hexagon({uses_vectors, tile_rows, words_together});
+  }
+
+  // Once every output is defined.
+  template <typename... Stages>
+  void place(const Stages&... stages) {
+    hexagon().apply(stages...);
+    schedules::Hexagon::finish(this->get_pipeline());
   }
 
   // Says that each row starts on a vector, which halves the cost of loading and storing it.
