@@ -31,7 +31,9 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/compare", description=__doc__, allow_abbrev=False)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--avx2", action="store_true", help="hide later instructions from all libraries")
+    parser.add_argument(
+        "--avx2", action="store_true", help="hide later instructions from all libraries"
+    )
     parser.add_argument("--batch-factor", type=int, default=1, help="multiplies each batch")
     parser.add_argument("--workloads", type=Path, help="a file like bench/workloads.json")
     parser.add_argument("--only", nargs="+", metavar="NAME", help="just these workloads")

@@ -72,7 +72,8 @@ struct RowWise {
     const Expr fraction =
         once_a_row("fraction", multiplier(Halide::reinterpret<float>(bits - (shift << 23))));
     const Expr limit = shifted_down(INT32_MAX, shift);
-    return times(shifted_up(fits ? x : Halide::max(Halide::min(x, limit), -limit), shift), fraction);
+    return times(shifted_up(fits ? x : Halide::max(Halide::min(x, limit), -limit), shift),
+                 fraction);
   }
 };
 

@@ -27,9 +27,9 @@ struct QuantiseTokens : QuantisedRows {
     const Expr peak = Halide::cast<float>(Halide::max(value(largest.found), 1));
     step = define("step", {row}, range(row) * (peak * (1 / (127 * kFullScale))));
     offset = define("offset", {row}, -128 * value(step));
-    bytes = define(
-        "bytes", {column, row},
-        Halide::saturating_cast<uint8_t>(amplified(value(values), 127 / peak, true) + 128));
+    bytes =
+        define("bytes", {column, row},
+               Halide::saturating_cast<uint8_t>(amplified(value(values), 127 / peak, true) + 128));
     const Expr is_coarse = value(values) != 0 && size_of(value(values)) < value(largest.found) >> 4;
     const AlongRows count =
         sums_of_rows(define("is_coarse", {column, row}, Halide::select(is_coarse, 1, 0)), columns);
@@ -148,19 +148,24 @@ struct Linear : RowWise {
     const Expr of_offset = once_a_row("of_offset", x.offset(row) * (sum_range * (1.0F / 256)));
     const auto bits = [](const Expr& x) { return Halide::reinterpret<int32_t>(x); };
     const Expr most = bits(of_sum + Halide::abs(of_offset) + weights.bias_range);
-    range = define("range", {row}, Halide::reinterpret<float>(Halide::select(most < bits(wanted_range / 2), bits(wanted_range), most)));
+    range = define("range", {row},
+                   Halide::reinterpret<float>(
+                       Halide::select(most < bits(wanted_range / 2), bits(wanted_range), most)));
     const Func inverse = define("inverse_range", {row}, 1.0F / Halide::max(value(range), 1e-37F));
     const Func sum_fraction = define("sum_fraction", {row}, multiplier(of_sum * value(inverse)));
     const Func offset_fraction =
         define("offset_fraction", {row}, multiplier(of_offset * value(inverse)));
-    bias_fraction = define("bias_fraction", {row},
-                           Halide::select(has_bias, multiplier(weights.bias_range * value(inverse)), 0));
-    for_each_row.insert(for_each_row.end(), {range, inverse, sum_fraction, offset_fraction, bias_fraction});
+    bias_fraction =
+        define("bias_fraction", {row},
+               Halide::select(has_bias, multiplier(weights.bias_range * value(inverse)), 0));
+    for_each_row.insert(for_each_row.end(),
+                        {range, inverse, sum_fraction, offset_fraction, bias_fraction});
 
     const Expr unscaled =
         times(shifted_up(sum, shift), value(sum_fraction)) +
         times(shifted_up(weights.total(column), shift + 8), value(offset_fraction));
-    const Expr bias = Halide::select(has_bias, times(weights.bias(column), value(bias_fraction)), 0);
+    const Expr bias =
+        Halide::select(has_bias, times(weights.bias(column), value(bias_fraction)), 0);
     values = define("values", {column, row}, times(unscaled, weights.peak(column)) + bias);
   }
 };
@@ -223,9 +228,9 @@ struct UnitRows : RowWise {
         sums_of_rows(define("squares", {column, row}, times(scaled, scaled)), columns);
     const Expr length = Halide::sqrt(value(squares.found) * 2147483648.0F) / to_top;
     const Expr gain = kOne * range(row) / Halide::max(length * range(row), 1e-12F * kFullScale);
-    logits = define(
-        "logits", {column, row},
-        Halide::select(column < columns, amplified(value(scores), gain), value(scores)));
+    logits =
+        define("logits", {column, row},
+               Halide::select(column < columns, amplified(value(scores), gain), value(scores)));
     along = {peak, squares};
     matrices = {logits};
   }

@@ -60,7 +60,8 @@ struct Numbers {
     using Halide::Internal::Call;
     const Halide::Type real = Halide::Float(32);
     const Expr sum = Halide::cast(real, product);
-    if (are_paired) return (exactly(Call::strict_mul, real, sum, token.scale) * weight.scale) + bias;
+    if (are_paired)
+      return (exactly(Call::strict_mul, real, sum, token.scale) * weight.scale) + bias;
     if (!are_integers()) return exactly(Call::strict_add, real, sum, bias);
     const Expr shift = exactly(Call::strict_mul, real, token.offset, weight.offset);
     return (((sum * token.scale) + shift) * weight.scale) + bias;

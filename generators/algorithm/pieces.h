@@ -181,7 +181,8 @@ inline Reduction fold_rows(const std::string& name, const std::vector<Fold>& fol
   total(column, vector) = Halide::Tuple(parts);
   parts = values(total);
   for (size_t i = 0; i < folds.size(); ++i)
-    parts[i] = folds[i].combine(parts[i], value_at(define("terms", kBlock, folds[i].term), row, domain));
+    parts[i] =
+        folds[i].combine(parts[i], value_at(define("terms", kBlock, folds[i].term), row, domain));
   total(column, vector) = Halide::Tuple(parts);
   return {total, domain};
 }

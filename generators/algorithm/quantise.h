@@ -35,7 +35,8 @@ inline Expr size_bits(const Expr& x) { return Halide::reinterpret<int32_t>(x) & 
 // Words out of the low bits of each place's value.
 inline Expr word_of(int group, const std::function<Expr(int place)>& bits_at) {
   Expr word = Halide::cast<uint32_t>(0);
-  for (int place = 0; place < group; ++place) word = word ^ (bits_at(place) << (place * 32 / group));
+  for (int place = 0; place < group; ++place)
+    word = word ^ (bits_at(place) << (place * 32 / group));
   return word;
 }
 
@@ -170,7 +171,9 @@ class Quantise {
     return inverse_of(value(scale));
   }
 
-  [[nodiscard]] Expr word_count() const { return (depth_ + numbers_.group() - 1) / numbers_.group(); }
+  [[nodiscard]] Expr word_count() const {
+    return (depth_ + numbers_.group() - 1) / numbers_.group();
+  }
 
   // A line is cut into equal runs, one for each place in a word, so that packing needs no shuffle.
   // Only the last run can be short. `above` is what every value has above its own bits.
@@ -272,9 +275,8 @@ struct ToBfloats {
 
   ToBfloats(const Func& matrix, const Expr& rows, bool pairs_rows) {
     const Func bits = define("bits", {column, row}, bfloat_bits(matrix(column, row)));
-    words = define(
-        "words", {column, row},
-        pairs_rows ? word_of_rows(bits, 2, rows) : Halide::cast<uint16_t>(value(bits)));
+    words = define("words", {column, row},
+                   pairs_rows ? word_of_rows(bits, 2, rows) : Halide::cast<uint16_t>(value(bits)));
   }
 };
 

@@ -51,19 +51,22 @@ inline constexpr std::size_t kFewFloats = 4096;
 inline constexpr std::size_t kLeastInt16Inputs = 64;
 inline constexpr std::size_t kMostInt16Inputs = 4096;
 
-// The fastest that is as precise as `asked`, of those that has(Arithmetic) accepts.
-template <typename Has>
+// The fastest that is as precise as `asked`. group_of(Arithmetic) gives the values in its word, or
+// 0 if it is not to be had.
+template <typename GroupOf>
 constexpr Arithmetic choose_arithmetic(Arithmetic asked, std::size_t outputs, std::size_t inputs,
-                                       const Has& has) {
+                                       const GroupOf& group_of) {
   using enum Arithmetic;
   const std::size_t width = std::min(outputs, inputs);
-  if (asked == int8 && width >= kLeastInt8Width && inputs <= kMostInt8Inputs && has(int8))
-    return int8;
-  if (asked != plain && outputs >= kLeastPairedWidth && inputs >= kLeastInt16Inputs &&
-      inputs <= kMostInt16Inputs && has(paired_int16))
-    return paired_int16;
-  if (asked != plain && outputs >= kLeastBf16Width && inputs >= kLeastBf16Width / 2 && has(bf16)) return bf16;
-  return width >= kLeastPairedWidth && has(paired) ? paired : plain;
+  Arithmetic best = width >= kLeastPairedWidth && group_of(paired) > 0 ? paired : plain;
+  if (asked == plain) return best;
+  if (outputs >= kLeastBf16Width && inputs >= kLeastBf16Width / 2 && group_of(bf16) > 0)
+    best = bf16;
+  if (outputs >= kLeastPairedWidth && inputs >= kLeastInt16Inputs && inputs <= kMostInt16Inputs &&
+      group_of(paired_int16) > 0)
+    best = paired_int16;
+  const bool suits_int8 = asked == int8 && width >= kLeastInt8Width && inputs <= kMostInt8Inputs;
+  return suits_int8 && group_of(int8) > group_of(best) ? int8 : best;
 }
 
 // In half cycles, for one step along the depth. Cores issue as many loads as multiply-adds, need
@@ -103,8 +106,10 @@ constexpr bool turns_results(std::size_t outputs, std::size_t lanes) {
 constexpr bool is_short(std::size_t tokens, std::size_t lanes) { return 2 * tokens <= lanes; }
 
 // With this few outputs, a sum across the lanes for each result costs less than turning the tokens.
-constexpr bool takes_dot_products(Arithmetic arithmetic, std::size_t outputs, std::size_t inputs) {
-  return arithmetic == Arithmetic::plain && 5 * outputs <= inputs;
+// Its tile is a vector of results, which for narrow vectors is too few to repay its loads.
+constexpr bool takes_dot_products(Arithmetic arithmetic, std::size_t outputs, std::size_t inputs,
+                                  std::size_t lanes) {
+  return arithmetic == Arithmetic::plain && 5 * outputs <= inputs && outputs <= lanes * lanes / 2;
 }
 
 // The most tokens that External Attention takes at a time, for a product of this size.

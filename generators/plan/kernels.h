@@ -41,14 +41,16 @@ inline bool has_use_for(const ProductSet& set, const std::string& kernel) {
   return !kernel.starts_with("to_bfloat") || set.arithmetic == Arithmetic::bf16;
 }
 
-inline const Names kFixedPointKernels{"copy", "copy_double_words",
+inline const Names kFixedPointKernels{"copy",
+                                      "copy_double_words",
                                       "transpose",
                                       "from_floats",
                                       "to_floats",
                                       "from_bytes",
                                       "to_8_bits",
                                       "to_16_bits",
-                                      "rescale", "rescale_whole_rows",
+                                      "rescale",
+                                      "rescale_whole_rows",
                                       "add",
                                       "split_frequencies",
                                       "quantise_tokens",

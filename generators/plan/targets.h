@@ -50,7 +50,7 @@ inline std::vector<CpuTarget> cpu_targets() {
             {"avx512_bf16", bf16, "bf16", 2, zen4, wide, wide_attend},
             {"avx512_vnni", int8, "u8_i8", 4, zen4, wide},
             {"avx512_paired", paired, "paired", 1, {}, of_pairs},
-{"avx512_paired_int16", paired_int16, "paired_i16", 2, zen4, of_pairs}}},
+            {"avx512_paired_int16", paired_int16, "paired_i16", 2, zen4, of_pairs}}},
           {"avx2",
            "x86",
            {"sse41", "avx", "f16c", "fma", "avx2"},
@@ -59,7 +59,7 @@ inline std::vector<CpuTarget> cpu_targets() {
            {{"avx2", plain, "f32", 1, {}, {{4, 3}, {4, 2}, {8, 1}}, {{6, 2}, {8, 1}}},
             // 8-bit values in 16 bits. The byte instruction is no faster here, and it saturates.
             {"avx2_int8", int8, "i16", 2, {}, {{4, 2}, {8, 1}}},
-{"avx2_paired_int16", paired_int16, "paired_i16", 2, {}, {{4, 2}, {4, 1}}}}},
+            {"avx2_paired_int16", paired_int16, "paired_i16", 2, {}, {{4, 2}, {4, 1}}}}},
           // Two more registers hold products, as there is no multiply-add.
           {"baseline",
            "x86",

@@ -35,7 +35,8 @@ class CpuOperator {
     add_every_size();
     if (std::ranges::any_of(used_, is_paired) &&
         schedule.declare("paired", {{"true", "false"}}) == "false") {
-      std::erase_if(build_.target.sets, [](const ProductSet& set) { return is_paired(set.arithmetic); });
+      std::erase_if(build_.target.sets,
+                    [](const ProductSet& set) { return is_paired(set.arithmetic); });
       used_.clear();
       add_every_size();
     }
@@ -68,9 +69,16 @@ class CpuOperator {
 
   // A free size stands for one on each side of every rule.
   void add_every_size() {
-    const std::vector<size_t> sizes{
-        1,          kLeastBf16Width,  kLeastInt8Width, kLeastPairedWidth,
-        2 * lanes_, (8 * lanes_) + 1, 8 * lanes_,      kMostInt8Inputs + 1};
+    const std::vector<size_t> sizes{1,
+                                    kLeastBf16Width / 2,
+                                    kLeastInt16Inputs,
+                                    kLeastBf16Width,
+                                    kLeastInt8Width,
+                                    kLeastPairedWidth,
+                                    2 * lanes_,
+                                    (8 * lanes_) + 1,
+                                    8 * lanes_,
+                                    kMostInt8Inputs + 1};
     for (const size_t factor : sizes) {
       for (const size_t slots : sizes) {
         runtime::Form form;
@@ -87,16 +95,16 @@ class CpuOperator {
   }
 
   void add_product(size_t outputs, size_t inputs, bool takes_tokens, bool may_pair = true) {
-    const auto is_built = [&](Arithmetic arithmetic) {
-      return std::ranges::count(build_.target.sets, arithmetic, &ProductSet::arithmetic) > 0 &&
-             (may_pair || !is_paired(arithmetic));
+    const auto group_of = [&](Arithmetic arithmetic) {
+      const auto set = std::ranges::find(build_.target.sets, arithmetic, &ProductSet::arithmetic);
+      return set != build_.target.sets.end() && (may_pair || !is_paired(arithmetic)) ? set->group
+                                                                                     : 0;
     };
-    const Arithmetic chosen = choose_arithmetic(request_->precision(), outputs, inputs, is_built);
+    const Arithmetic chosen = choose_arithmetic(request_->precision(), outputs, inputs, group_of);
     used_.insert(chosen);
-    // Other makers' CPUs do not pair.
+    // On AVX-512, only some makers' CPUs pair.
     if (chosen == Arithmetic::paired_int16) add_product(outputs, inputs, takes_tokens, false);
-    const int group = std::ranges::find(build_.target.sets, chosen, &ProductSet::arithmetic)->group;
-    if (takes_tokens && quantises_rows(inputs, group, lanes_)) need({"quantise_rows"});
+    if (takes_tokens && quantises_rows(inputs, group_of(chosen), lanes_)) need({"quantise_rows"});
   }
 
   void add_rows(size_t outputs) {
@@ -108,13 +116,14 @@ class CpuOperator {
     add_product(form.memory_slots(), form.inputs(), true);
     add_product(form.outputs(), form.memory_slots(), false, form.steps.has_column_step);
     need({"gather", "linear_to_block", "rescale"});
-    if (takes_dot_products(Arithmetic::plain, form.memory_slots(), form.inputs()))
+    if (takes_dot_products(Arithmetic::plain, form.memory_slots(), form.inputs(), lanes_))
       need({"dot_products"});
     turns_results(form.outputs(), lanes_) ? need({"scatter"}) : add_rows(form.outputs());
     if (request_->is("call_options", "true")) {
       need({"scatter", "copy_live", "gate", "gate_channels_first"});
       for (const size_t slots : fewer_slots)
-        add_product(form.outputs(), std::min(slots, form.memory_slots()), false, form.steps.has_column_step);
+        add_product(form.outputs(), std::min(slots, form.memory_slots()), false,
+                    form.steps.has_column_step);
     }
     const size_t tokens = request_->size("tokens");
     const bool has_short = request_->is("form", "ea") && is_short(tokens, lanes_);

@@ -69,7 +69,11 @@ void Blocks::along_rows(const Func& found, const Reduction& reduction) const {
   Func partial = split_into_partials(reduction, lanes_, round, element, lane);
   partial.compute_at(found, vector).reorder_storage(lane, column, vector);
   partial.vectorize(lane).unroll(column);
-  partial.update().split(column, column, tile_row, 4).reorder(lane, tile_row, round, column).vectorize(lane).unroll(tile_row);
+  partial.update()
+      .split(column, column, tile_row, 4)
+      .reorder(lane, tile_row, round, column)
+      .vectorize(lane)
+      .unroll(tile_row);
   total.compute_at(found, vector).vectorize(column);
   total.update().atomic().vectorize(element).vectorize(column);
 }
@@ -95,14 +99,19 @@ void Blocks::transpose(Func result, Func source, TailStrategy tail) const {
 void Blocks::apply(const algorithm::Gather& stages) const {
   Func block = stages.block;
   // Masked loads are slow, so where it can the last square overlaps the one before.
-  by_squares(block.specialize(block.output_buffer().height() >= lanes_), TailStrategy::ShiftInwards);
+  by_squares(block.specialize(block.output_buffer().height() >= lanes_),
+             TailStrategy::ShiftInwards);
   transpose(block, stages.source, kGuard);
   Func(stages.source).unroll(column);
 }
 
 void Blocks::apply(const algorithm::CopyLive& stages, const Halide::Expr& columns) const {
   Func copied = stages.copied;
-  copied.reorder(column, vector, row).vectorize(column, lanes_, kGuard);
+  // A block's vectors may share a set of the cache, so each gets a whole line at a time.
+  copied.split(row, row, tile_row, kTokenGroup / lanes_, kGuard)
+      .reorder(column, tile_row, vector, row)
+      .vectorize(column, lanes_, kGuard)
+      .unroll(tile_row);
   copied.specialize(columns == lanes_);
 }
 
@@ -154,7 +163,8 @@ void Blocks::apply(const algorithm::Affine& stages, Tile tile, bool has_activati
   in_registers(total);
   const Halide::RDom& k = stages.product.domain;
   const auto by_words = [&](Stage update, const RVar& place) {
-    in_registers(stages.product.group == 1 ? update.unroll(place) : update.atomic().vectorize(place));
+    in_registers(stages.product.group == 1 ? update.unroll(place)
+                                           : update.atomic().vectorize(place));
   };
   by_words(total.update().reorder(k.x, column, vector, row, k.y, k.z), k.x);
   if (const Halide::RDom& rest = stages.product.rest; rest.defined()) {

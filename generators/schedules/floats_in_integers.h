@@ -85,8 +85,8 @@ class SoftFloat {
     // The mantissa's leading one adds one more to the exponent.
     const Expr size = ((own - 1) << 23) + (((steps::shifted_up(mantissa, room) >> 6) + 1) >> 1);
     const Expr infinity = all(kInfinite << 23);
-    const Expr bits = Halide::select(exponent >= 4 * kInfinite, infinity,
-                                     mantissa == 0 || own <= 0, all(0), own >= kInfinite, infinity, size);
+    const Expr bits = Halide::select(exponent >= 4 * kInfinite, infinity, mantissa == 0 || own <= 0,
+                                     all(0), own >= kInfinite, infinity, size);
     return as_floats(bits | (sign & INT32_MIN));
   }
 
@@ -112,7 +112,9 @@ class FloatsInIntegers final : public Halide::Internal::IRMutator {
   using Stmt = Halide::Internal::Stmt;
   using IRMutator::visit;
 
-  Stmt visit(const Halide::Internal::Store* op) override { return after_names(IRMutator::visit(op)); }
+  Stmt visit(const Halide::Internal::Store* op) override {
+    return after_names(IRMutator::visit(op));
+  }
 
   Stmt visit(const LetStmt* op) override {
     const Stmt body = mutate(op->body);
@@ -144,10 +146,8 @@ class FloatsInIntegers final : public Halide::Internal::IRMutator {
 
   Expr visit(const Call* op) override {
     if (op->args.empty() || !is_soft(op->args[0].type())) return IRMutator::visit(op);
-    if (op->is_intrinsic(Call::abs))
-      return operand(op->args[0]).size();
-    if (op->name == "sqrt_f32")
-      return square_root(op->args[0]);
+    if (op->is_intrinsic(Call::abs)) return operand(op->args[0]).size();
+    if (op->name == "sqrt_f32") return square_root(op->args[0]);
     return IRMutator::visit(op);
   }
 
@@ -166,7 +166,8 @@ class FloatsInIntegers final : public Halide::Internal::IRMutator {
 
   // Halide would expand a chain of names within one expression, in exponential time, so each is a
   // statement.
-  Expr named(const Expr& value, const std::string& name = Halide::Internal::unique_name("operand")) {
+  Expr named(const Expr& value,
+             const std::string& name = Halide::Internal::unique_name("operand")) {
     Expr lowered = Halide::Internal::common_subexpression_elimination(mutate(value));
     while (const auto* const let = lowered.as<Halide::Internal::Let>()) {
       names_.emplace_back(let->name, let->value);

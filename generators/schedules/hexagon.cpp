@@ -50,7 +50,8 @@ void Hexagon::down_rows(Func matrix) const {
   const auto in_lanes = [](Halide::Stage stage, int lanes) {
     stage.split(column, column, lane, lanes, kPadded)
         .reorder(lane, row, column)
-        .vectorize(lane).unroll(row, 4, kPadded);
+        .vectorize(lane)
+        .unroll(row, 4, kPadded);
   };
   const int most = kVectorBytes / matrix.type().bytes();
   for (int lanes = kFixedLanes; lanes < most; lanes *= 2)

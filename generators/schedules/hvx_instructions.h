@@ -25,22 +25,26 @@ class HvxInstructions final : public Halide::Internal::IRMutator {
 
   Expr visit(const Halide::Internal::Call* call) override {
     using namespace Halide::Internal;
-    if (!is_words(call->type) || !call->is_intrinsic(Call::shift_left)) return IRMutator::visit(call);
+    if (!is_words(call->type) || !call->is_intrinsic(Call::shift_left))
+      return IRMutator::visit(call);
     const auto bits = as_const_uint(simplify(call->args[1]));
     return bits ? shifted_up(call->args[0], *bits) : IRMutator::visit(call);
   }
 
-  // A part of a vector would go through the scalar unit. Rows are padded, so it gets zeros after it.
+  // A part of a vector would go through the scalar unit. Rows are padded, so it gets zeros after
+  // it.
   Halide::Internal::Stmt visit(const Halide::Internal::Store* store) override {
     using namespace Halide::Internal;
     const Halide::Type type = store->value.type();
     const int lanes = 4 * kFixedLanes / type.bytes();
     const auto* const dense = store->index.as<Ramp>();
     const Call* const narrowed = Call::as_intrinsic(store->value, {Call::saturating_cast});
-    if (dense == nullptr || narrowed == nullptr || type.lanes() >= lanes) return IRMutator::visit(store);
+    if (dense == nullptr || narrowed == nullptr || type.lanes() >= lanes)
+      return IRMutator::visit(store);
     std::vector<Expr> parts(lanes / type.lanes(), make_zero(narrowed->args[0].type()));
     parts.front() = mutate(narrowed->args[0]);
-    return Store::make(store->name, Halide::saturating_cast(type.with_lanes(lanes), Shuffle::make_concat(parts)),
+    return Store::make(store->name,
+                       Halide::saturating_cast(type.with_lanes(lanes), Shuffle::make_concat(parts)),
                        Ramp::make(dense->base, dense->stride, lanes), store->param,
                        const_true(lanes), store->alignment);
   }

@@ -90,7 +90,8 @@ constexpr std::array kProbes{Probe{"neon", spin_baseline}, Probe{"neon_sdot", sp
 constexpr std::array kProbes{
     Probe{"avx512", spin_avx512},           Probe{"avx512_bf16", spin_avx512_bf16},
     Probe{"avx512_vnni", spin_avx512_vnni}, Probe{"avx2", spin_avx2},
-    Probe{"avx2_int8", spin_avx2_int16},     Probe{"avx2_paired_int16", spin_avx2_int16}, Probe{"baseline", spin_baseline}};
+    Probe{"avx2_int8", spin_avx2_int16},    Probe{"avx2_paired_int16", spin_avx2_int16},
+    Probe{"baseline", spin_baseline}};
 #endif
 // NOLINTEND(portability-simd-intrinsics, *-cstyle-cast, *-casting)
 

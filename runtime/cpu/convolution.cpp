@@ -59,7 +59,8 @@ Status Convolution::init(const Cpu& cpu, const ConvolutionShape& shape, const fl
       filters.data()[filter + (at % group * (depth / group)) + (at / group)] = weights[filter + k];
     }
   }
-  EXTATTN_TRY(linear_.init(narrowed, {filters.data(), depth}, bias, shape.out_channels, depth, uses));
+  EXTATTN_TRY(
+      linear_.init(narrowed, {filters.data(), depth}, bias, shape.out_channels, depth, uses));
 
   if (linear_.is_narrow()) {
     const std::array<float, sizeof(Word)> zeros{};

@@ -26,7 +26,8 @@ inline const Products& plain_products(const Target& target) { return *target.pro
 // Those of the precision's own instruction, or of one that can stand in for it, or else plain ones.
 inline const Products& choose_products(const Target& target, extattn_precision precision) {
   const Products* asked = find_products(target, static_cast<Arithmetic>(precision));
-  if (asked == nullptr && precision == EXTATTN_BF16) asked = find_products(target, Arithmetic::paired_int16);
+  if (asked == nullptr && precision == EXTATTN_BF16)
+    asked = find_products(target, Arithmetic::paired_int16);
   return asked != nullptr ? *asked : plain_products(target);
 }
 

@@ -138,7 +138,8 @@ class CpuEngine final : public Engine {
   }
 
   // One for each of for_whole. The shared samples reuse the memory.
-  Rows<std::byte> take_workspaces(const extattn_call& call, const Plan& planned, Arena& arena) const {
+  Rows<std::byte> take_workspaces(const extattn_call& call, const Plan& planned,
+                                  Arena& arena) const {
     const auto& [whole, for_whole, for_shared] = planned;
     const auto bytes_for = [&](size_t workers) {
       Arena measured;

@@ -218,8 +218,8 @@ void ExternalAttention::write(const Linear& values, const Operand& weights, size
   const Linear layer = values.layer(memory_of(product));
   const Rows<float> y = sample.y.from(chunk.begin, channel).rows;
   // Fetched, so that writing it need not wait.
-  const Ahead ahead = share_of_next({sample.y.from(chunk.begin).rows, sample.y.channels_first}, tokens,
-                                    form_.out_channels, {channel, channel + outputs});
+  const Ahead ahead = share_of_next({sample.y.from(chunk.begin).rows, sample.y.channels_first},
+                                    tokens, form_.out_channels, {channel, channel + outputs});
   if (sample.y.channels_first) {
     const Lanes<float> to{y.data, y.stride, lanes};
     if (tokens % lanes == 0 && sample.holes.mask == nullptr) {

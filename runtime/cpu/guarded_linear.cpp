@@ -55,7 +55,8 @@ GuardedLinear::GuardedLinear(const Cpu& cpu, size_t outputs, size_t inputs, size
     : target_(cpu.target),
       linear_(cpu, outputs, inputs, layers, {may_rotate && !is_guarded, is_guarded}),
       has_guard_(is_guarded && !linear_.is_plain()),
-      has_rows_(takes_dot_products(linear_.products().arithmetic, outputs, inputs)) {}
+      has_rows_(
+          takes_dot_products(linear_.products().arithmetic, outputs, inputs, cpu.target->lanes)) {}
 
 void GuardedLinear::place(Arena& arena) {
   linear_.place(arena);

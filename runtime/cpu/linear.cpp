@@ -22,13 +22,13 @@ constexpr size_t kRotatedParts = 8;
 constexpr size_t kMostUnrotated = 128;
 
 const Products& choose_for(const Cpu& cpu, size_t outputs, size_t inputs, bool may_pair) {
-  const auto has = [&](Arithmetic arithmetic) {
+  const auto group_of = [&](Arithmetic arithmetic) -> size_t {
     const Products* const found = find_products(*cpu.target, arithmetic);
-    return found != nullptr && !found->tiles.empty() &&
-           (may_pair || !is_paired(arithmetic));
+    if (found == nullptr || found->tiles.empty() || (!may_pair && is_paired(arithmetic))) return 0;
+    return found->group;
   };
   return *cpu.target->products[static_cast<size_t>(
-      choose_arithmetic(static_cast<Arithmetic>(cpu.precision), outputs, inputs, has))];
+      choose_arithmetic(static_cast<Arithmetic>(cpu.precision), outputs, inputs, group_of))];
 }
 
 // As generators/schedules/prefetch.h has it.
@@ -66,7 +66,8 @@ Linear::Linear(const Cpu& cpu, size_t outputs, size_t inputs, size_t layers, Use
       words_(divide_up(inputs, products_->group)),
       layers_(layers),
       vectors_(divide_up(round_up(outputs, kMostTileRows), cpu.target->lanes)),
-      vectors_at_once_(std::clamp<size_t>(kFewFloats / (inputs * cpu.target->lanes), 1, kMostVectors)),
+      vectors_at_once_(
+          std::clamp<size_t>(kFewFloats / (inputs * cpu.target->lanes), 1, kMostVectors)),
       uses_(uses) {}
 
 bool Linear::is_tall() const { return outputs_ * words_ > kMostCachedWords; }
@@ -197,12 +198,11 @@ void Linear::multiply(Kernel kernel, size_t rows, size_t vectors, size_t words, 
 
 void Linear::multiply_blocks(decltype(TileKernels::linear_to_rows) kernel, Tile tile, size_t rows,
                              size_t vectors, bool tokens_are_across, const Operand& tokens,
-                             const Operand& weights, const Lanes<float>& y, const Destination& epilogue,
-                             const Ahead& ahead) const {
+                             const Operand& weights, const Lanes<float>& y,
+                             const Destination& epilogue, const Ahead& ahead) const {
   const Rows<Word> down = (tokens_are_across ? weights : tokens).words;
-  const size_t steps =
-      divide_up(rows, tile.rows) * vectors * words_ /
-      (size_t{is_paired(products_->arithmetic) ? 3U : 1U} * tile.vectors);
+  const size_t steps = divide_up(rows, tile.rows) * vectors * words_ /
+                       (size_t{is_paired(products_->arithmetic) ? 3U : 1U} * tile.vectors);
   const Walk walk =
       walk_over(ahead.start != nullptr ? ahead : Ahead{reinterpret_cast<float*>(down.data)}, steps);
   multiply(kernel, rows, vectors, words_, (tokens_are_across ? tokens : weights).words, tokens,
@@ -211,7 +211,8 @@ void Linear::multiply_blocks(decltype(TileKernels::linear_to_rows) kernel, Tile 
            walk.last, walk.gap, walk.lines, y.data);
 }
 
-void Linear::to_block(const Operand& x, size_t vectors, const Lanes<float>& y, const Ahead& ahead) const {
+void Linear::to_block(const Operand& x, size_t vectors, const Lanes<float>& y,
+                      const Ahead& ahead) const {
   for_each_tile(
       products_->tiles, 0, vectors, [&](const TileKernels& each, size_t first, size_t count) {
         multiply_blocks(each.linear_to_block, each.tile, outputs_, count, true,

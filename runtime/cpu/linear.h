@@ -114,7 +114,8 @@ class Linear {
     return !is_plain() && quantises_rows(inputs_, products_->group, cpu_.target->lanes);
   }
 
-  void to_block(const Operand& x, size_t vectors, const Lanes<float>& y, const Ahead& ahead = {}) const;
+  void to_block(const Operand& x, size_t vectors, const Lanes<float>& y,
+                const Ahead& ahead = {}) const;
   // Outputs before `first_output` may be left as they were.
   void to_rows(const Operand& x, size_t tokens, const Destination& to, const Ahead& ahead = {},
                size_t first_output = 0) const;
@@ -158,7 +159,7 @@ class Linear {
   size_t inputs_ = 0;
   size_t words_ = 0;  // in a row
   size_t layers_ = 0;
-  size_t vectors_ = 0;  // of each layer
+  size_t vectors_ = 0;          // of each layer
   size_t vectors_at_once_ = 0;  // that are quantised together
   Uses uses_;
   Block floats_;  // the weights as they came, or room for one vector of them

@@ -29,8 +29,9 @@ Normaliser::Normaliser(const Cpu& cpu, const ExternalForm& form, const Scratch& 
       padded_slots_(round_up(slots, cpu.target->lanes)),
       tokens_(tokens),
       vectors_at_once_(divide_up(kFewFloats, slots * cpu.target->lanes)),
-      mean_weight_(form.gain(tokens) /
-                   static_cast<float>(form.steps.ends_with_rows ? slots : std::max<size_t>(tokens, 1))) {
+      mean_weight_(form.gain(tokens) / static_cast<float>(form.steps.ends_with_rows
+                                                              ? slots
+                                                              : std::max<size_t>(tokens, 1))) {
   std::fill_n(scratch.zeros, form.heads * padded_slots_, 0.0F);
 }
 
@@ -98,9 +99,8 @@ Operand Normaliser::quantise(const Scores& scores, const Linear& values, size_t 
                              const Operand& room) const {
   const Operand to = shaped_for(values, room);
   call_kernel(values.products().rescale, values.inputs(), scores.vectors, scores.block.stride,
-              to.words.stride, scores.block.data, scratch_.zeros, scratch_.zeros, 0, 1,
-              to.centre, scratch_.factors[worker], to.words.data, to.term(Term::scale),
-              to.term(Term::offset));
+              to.words.stride, scores.block.data, scratch_.zeros, scratch_.zeros, 0, 1, to.centre,
+              scratch_.factors[worker], to.words.data, to.term(Term::scale), to.term(Term::offset));
   return to;
 }
 
@@ -113,8 +113,8 @@ void Normaliser::copy_out(Rows<const float> weights, size_t head, Rows<float> at
     std::fill(to[token] + slots_, to[token] + form_->slots, 0.0F);
 }
 
-Operand Normaliser::finish(const Scores& scores, const Linear& values, size_t worker, const Operand& room,
-                           Rows<float> attention, size_t tokens) const {
+Operand Normaliser::finish(const Scores& scores, const Linear& values, size_t worker,
+                           const Operand& room, Rows<float> attention, size_t tokens) const {
   const Products& plain = plain_products(*target_);
   if (kept_ != Kept::logits && scores.heads.size() == 1) {
     if (attention.data != nullptr) {
@@ -140,8 +140,8 @@ Operand Normaliser::finish(const Scores& scores, const Linear& values, size_t wo
 }
 
 Operand Normaliser::finish_short_samples(const Scores& scores, size_t sample_lanes,
-                                         const Linear& values, const Operand& room, Rows<float> attention,
-                                         size_t tokens) const {
+                                         const Linear& values, const Operand& room,
+                                         Rows<float> attention, size_t tokens) const {
   const Steps& steps = form_->steps;
   for (size_t head = scores.heads.begin; head < scores.heads.end; ++head) {
     const Block own{rows_of(scores, head), scores.block.stride};

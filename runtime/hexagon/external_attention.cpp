@@ -119,7 +119,8 @@ void ExternalAttention::run(const Source& x, Sink& y, size_t used, const Job& jo
       // Full heads share a row, and each has a softmax of its own.
       if (steps.ends_with_rows && used < slots) {
         for (size_t slot = 0; slot < slots; slot += form_.slots)
-          row_log_softmax(logits.from(0, slot), chunk.size(), used, logsumexp + slot, last.row_floor);
+          row_log_softmax(logits.from(0, slot), chunk.size(), used, logsumexp + slot,
+                          last.row_floor);
         last = {.ends_with_rows = false, .gain = last.gain};
       }
       read_out(logits, chunk.size(), last, memory.values, for_values, own);

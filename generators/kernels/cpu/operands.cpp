@@ -148,7 +148,9 @@ class QuantiseAttention : public Quantising<QuantiseAttention> {
                                         divides_rows ? Expr(1.0F) : gain, kExponential);
     std::function<Expr(const Expr&)> of_token;
     if (divides_rows)
-      of_token = [&](const Expr& sum) { return algorithm::RescaledExps::row_factor(sum, eps, gain); };
+      of_token = [&](const Expr& sum) {
+        return algorithm::RescaledExps::row_factor(sum, eps, gain);
+      };
     factor = steps.factor;
     as_block(exps, stride, rows);
     for_each_row(peak, logsumexp, factor);

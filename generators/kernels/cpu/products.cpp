@@ -55,8 +55,7 @@ class ProductKernel : public BlockKernel<Derived> {
                                  of_weight(Term::bias), centre * of_weight(Term::size));
     const bool adds = residuals && !tokens_in_lanes;
     const algorithm::Affine stages(
-        product,
-        numbers.dequantise(value(product.total), token, of_weights(), bias),
+        product, numbers.dequantise(value(product.total), token, of_weights(), bias),
         {residual(kBlock), adds ? Expr(has_residual) : Halide::Internal::const_false(),
          adds && activations ? Expr(activation) : static_cast<int>(Activation::none),
          numbers.are_integers() && !numbers.are_paired});
@@ -103,7 +102,7 @@ class Linear : public ProductKernel<Linear> {
                       row / lanes());
         },
         [&](const Expr& place, const Expr& word) { return across(place, column, word, vector); },
- token, of_weights());
+        token, of_weights());
     as_words(down, down_stride);
     finish(product, token, y);
     if (prefetches) {
@@ -137,7 +136,7 @@ class Convolution : public ProductKernel<Convolution> {
     for_each_row(corners);
     finish(number_type().multiply("convolved", k, image(k.x, corner + k.y, k.z),
                                   across(k.x, column, (k.z * words) + k.y, vector), kBlock),
-of_token(0), y);
+           of_token(0), y);
     BlockKernel::finish();
   }
 };

@@ -114,7 +114,8 @@ class Rescale : public Kernel<Rescale> {
   void generate() {
     steps::RowWise stages;
     const Expr moved = steps::rescaled(stages, values(column, row), range(row), new_range);
-    const Expr in_part = Halide::select(column < values.width(), steps::banded(moved, offset + column - row, window),
+    const Expr in_part =
+        Halide::select(column < values.width(), steps::banded(moved, offset + column - row, window),
                        before(column, row));
     rescaled(column, row) = whole_rows ? moved : in_part;
     if (whole_rows) align(values, rescaled);

@@ -1,5 +1,5 @@
-// The kernels in fixed point. A matrix is padded to whole vectors both ways, and but for a few has at most
-// kChunkTokens rows. An output may be the same memory as the input of its type.
+// The kernels in fixed point. A matrix is padded to whole vectors both ways, and but for a few has
+// at most kChunkTokens rows. An output may be the same memory as the input of its type.
 #pragma once
 
 #include <Halide.h>
