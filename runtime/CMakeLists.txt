@@ -38,6 +38,7 @@ endif ()
 
 target_sources(extattn_runtime PRIVATE
     api/hardware.cpp
+    cpu/backward_engine.cpp cpu/chunk_gradients.cpp cpu/memory_gradient.cpp cpu/scorer.cpp cpu/token_array.cpp
     cpu/convolution.cpp cpu/engine.cpp cpu/external_attention.cpp cpu/guarded_linear.cpp
     cpu/hybrid_attention.cpp cpu/linear.cpp cpu/live_tokens.cpp cpu/normaliser.cpp cpu/resize.cpp
     cpu/self_attention.cpp cpu/short_samples.cpp

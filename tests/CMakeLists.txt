@@ -33,7 +33,8 @@ endif ()
 
 add_executable(runtime_test
     runtime/c_api_test.cpp runtime/cpu_quota_test.cpp runtime/large_test.cpp runtime/layers_test.cpp
-    runtime/outliers_test.cpp runtime/paired_test.cpp runtime/pixels_test.cpp runtime/threads_test.cpp)
+    runtime/outliers_test.cpp runtime/paired_test.cpp runtime/pixels_test.cpp runtime/threads_test.cpp
+    runtime/training_test.cpp)
 target_link_libraries(runtime_test PRIVATE attention_tests)
 set(programs runtime_test)
 if (EXTATTN_SANITIZE)

@@ -12,10 +12,10 @@ function(extattn_add_cpu_engine)
     string(COMPARE EQUAL "${CMAKE_EXECUTABLE_FORMAT}" ELF drops_unused_sections)
     include("${root}/generators/cpu.cmake")
 
-    set(ea external_attention normaliser short_samples)
+    set(ea external_attention normaliser scorer short_samples)
     set(sa self_attention)
-    set(hybrid hybrid_attention external_attention normaliser ${sa})
-    set(sources guarded_linear linear live_tokens engine ${${op_form}})
+    set(hybrid hybrid_attention external_attention normaliser scorer ${sa})
+    set(sources guarded_linear linear live_tokens token_array engine ${${op_form}})
     list(TRANSFORM sources REPLACE ".+" "${root}/runtime/cpu/\\0.cpp")
     # These need not be compiled again when a tile changes.
     set_source_files_properties(${sources} PROPERTIES COMPILE_DEFINITIONS EXTATTN_WITHOUT_TARGETS)

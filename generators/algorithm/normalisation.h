@@ -19,6 +19,9 @@ struct Plane {
   Axis token;
 };
 
+// A length counts as this at the least, so an all-zero token stays zero.
+inline constexpr float kShortestLength = 1e-12F;
+
 // Scales each token's scores to length 1.
 struct UnitRows {
   Reduction squared_length;
@@ -27,9 +30,9 @@ struct UnitRows {
   UnitRows(const Func& scores, const Plane& plane) {
     const Func squares = define("squares", scores.args(), value(scores) * value(scores));
     squared_length = sum_along("squared_length", squares, plane.slot, {plane.token.var});
-    // A length counts as 1e-12 at the least, so an all-zero token stays zero.
     inverse_length = define("inverse_length", squared_length.total.args(),
-                            1.0F / Halide::sqrt(Halide::max(value(squared_length.total), 1e-24F)));
+                            1.0F / Halide::sqrt(Halide::max(value(squared_length.total),
+                                                            kShortestLength * kShortestLength)));
   }
 };
 

@@ -60,7 +60,9 @@ constexpr Arithmetic choose_arithmetic(Arithmetic asked, std::size_t outputs, st
   const std::size_t width = std::min(outputs, inputs);
   Arithmetic best = width >= kLeastPairedWidth && group_of(paired) > 0 ? paired : plain;
   if (asked == plain) return best;
-  if (outputs >= kLeastBf16Width && inputs >= kLeastBf16Width / 2 && group_of(bf16) > 0)
+  if ((width >= kLeastBf16Width ||
+       (inputs >= kLeastBf16Width / 2 && outputs >= 8 * kLeastBf16Width)) &&
+      group_of(bf16) > 0)
     best = bf16;
   if (outputs >= kLeastPairedWidth && inputs >= kLeastInt16Inputs && inputs <= kMostInt16Inputs &&
       group_of(paired_int16) > 0)
@@ -105,11 +107,11 @@ constexpr bool turns_results(std::size_t outputs, std::size_t lanes) {
 // Samples of up to half a vector's tokens share their vectors, and need only one pass.
 constexpr bool is_short(std::size_t tokens, std::size_t lanes) { return 2 * tokens <= lanes; }
 
-// With this few outputs, a sum across the lanes for each result costs less than turning the tokens.
-// Its tile is a vector of results, which for narrow vectors is too few to repay its loads.
-constexpr bool takes_dot_products(Arithmetic arithmetic, std::size_t outputs, std::size_t inputs,
-                                  std::size_t lanes) {
-  return arithmetic == Arithmetic::plain && 5 * outputs <= inputs && outputs <= lanes * lanes / 2;
+// In plain f32 with this few outputs, a sum across the lanes for each result costs less than
+// turning the tokens. Its tile is a vector of results, which for narrow vectors is too few to repay
+// its loads.
+constexpr bool takes_dot_products(std::size_t outputs, std::size_t inputs, std::size_t lanes) {
+  return 5 * outputs <= inputs && outputs <= lanes * lanes / 2;
 }
 
 // The most tokens that External Attention takes at a time, for a product of this size.

@@ -116,8 +116,7 @@ class CpuOperator {
     add_product(form.memory_slots(), form.inputs(), true);
     add_product(form.outputs(), form.memory_slots(), false, form.steps.has_column_step);
     need({"gather", "linear_to_block", "rescale"});
-    if (takes_dot_products(Arithmetic::plain, form.memory_slots(), form.inputs(), lanes_))
-      need({"dot_products"});
+    if (takes_dot_products(form.memory_slots(), form.inputs(), lanes_)) need({"dot_products"});
     turns_results(form.outputs(), lanes_) ? need({"scatter"}) : add_rows(form.outputs());
     if (request_->is("call_options", "true")) {
       need({"scatter", "copy_live", "gate", "gate_channels_first"});

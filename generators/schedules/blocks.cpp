@@ -211,7 +211,35 @@ void Blocks::apply(const algorithm::SoftmaxExps& stages) const {
   for_each_element(stages.rows.parts.exps, 4);
   for_each_element(stages.exps, 4);
 }
+
+void Blocks::apply(const algorithm::FirstStepGradient& stages) const {
+  for_each_element(stages.of_rows);
+  for_each_token(stages.projection, {stages.along_row});
+  for_each_token(stages.gain);
+  Func gradient = stages.gradient;
+  for_each_element(gradient);
+  gradient.specialize(stages.is_unit);
+  gradient.specialize(stages.is_softmax);
+}
 // NOLINTEND(readability-convert-member-functions-to-static)
+
+void Blocks::apply(const algorithm::LastStepGradient& stages, const Func& column_sum) const {
+  apply(stages.row_softmax);
+  for_each_token(stages.factor);
+  for_each_token(stages.row_mean, {stages.row_sum});
+  for (const Func& block : {stages.row_softmax.parts.exps, stages.attention, stages.gradient})
+    for_each_element(block);
+  for_each_row(column_sum, stages.column_sum);
+}
+
+void Blocks::convert(Func result, const Halide::Expr& choice) const {
+  result.vectorize(column, lanes_, kGuard).specialize(choice);
+}
+
+void Blocks::in_order(Func result, const Reduction& reduction) {
+  Func total = reduction.total;
+  total.compute_at(result.vectorize(column), vector).vectorize(column).update().vectorize(column);
+}
 
 void Blocks::apply(const algorithm::ColumnLogSumExp& stages) const {
   Func result = stages.logsumexp;

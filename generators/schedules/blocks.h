@@ -5,6 +5,7 @@
 #include <Halide.h>
 
 #include "generators/algorithm/external_attention.h"
+#include "generators/algorithm/gradients.h"
 #include "generators/algorithm/layers.h"
 #include "generators/algorithm/outliers.h"
 #include "generators/algorithm/packing.h"
@@ -31,6 +32,14 @@ class Blocks {
   void apply(const algorithm::UnitExps& stages) const;
   void apply(const algorithm::SoftmaxExps& stages) const;
   void apply(const algorithm::ColumnLogSumExp& stages) const;
+  void apply(const algorithm::LastStepGradient& stages, const Halide::Func& column_sum) const;
+  void apply(const algorithm::FirstStepGradient& stages) const;
+
+  // Rows of any length, in one of two ways.
+  void convert(Halide::Func result, const Halide::Expr& choice) const;
+
+  // Any number of vectors, each from a reduction that goes down the rows one by one.
+  static void in_order(Halide::Func result, const algorithm::Reduction& reduction);
 
   // An output with a value for each element of a block.
   static void for_each_element(Halide::Func result, int rows_at_once = 2);

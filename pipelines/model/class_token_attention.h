@@ -31,7 +31,10 @@ class ClassTokenAttention final : public runtime::Engine {
   [[nodiscard]] runtime::Status run(const extattn_call& call, const float* residual,
                                     const runtime::Team& team) const override {
     runtime::Arena arena(call.workspace);
-    attention_.run_queries({{{call.x, channels_}}, {{call.y, channels_}}, call.tokens, residual}, 1,
+    const auto rows_of = [&](const float* data) {
+      return runtime::TokenArray({{data, channels_}}, channels_);
+    };
+    attention_.run_queries({rows_of(call.x), rows_of(call.y), call.tokens, residual}, 1,
                            attention_.take_scratch(arena, call.tokens, team.size(), {}),
                            team.for_work(2 * call.tokens * channels_ * channels_));
     return EXTATTN_OK;

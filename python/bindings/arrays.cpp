@@ -10,6 +10,7 @@ namespace {
 
 std::string describe(nb::dlpack::dtype type) {
   using Code = nb::dlpack::dtype_code;
+  if (type == kAnyFloat) return "float32 or 16-bit float";
   const std::string bits = std::to_string(type.bits);
   switch (static_cast<Code>(type.code)) {
     case Code::Bool:
@@ -29,14 +30,8 @@ std::string describe(nb::dlpack::dtype type) {
 
 std::string describe(Gpu gpu) { return gpu ? "GPU " + std::to_string(*gpu) : "the CPU"; }
 
-Gpu gpu_of(const Input& array) {
-  const int type = array.device_type();
-  if (type == nb::device::cpu::value || type == nb::device::cuda_host::value) return {};
-  return array.device_id();
-}
-
 void expect_kind(const char* name, const Input& array, nb::dlpack::dtype type, Gpu gpu) {
-  if (array.dtype() != type) {
+  if (type == kAnyFloat ? !float_type_of(array.dtype()) : array.dtype() != type) {
     nb::raise_type_error("%s must be %s, not %s", name, describe(type).c_str(),
                          describe(array.dtype()).c_str());
   }
@@ -54,6 +49,21 @@ Input dense_copy(const char* name, nb::handle object, nb::dlpack::dtype type, Gp
 }
 
 }  // namespace
+
+Gpu gpu_of(const Input& array) {
+  const int type = array.device_type();
+  if (type == nb::device::cpu::value || type == nb::device::cuda_host::value) return {};
+  return array.device_id();
+}
+
+std::optional<extattn_type> float_type_of(nb::dlpack::dtype type) {
+  using Code = nb::dlpack::dtype_code;
+  if (type == nb::dtype<float>()) return EXTATTN_FLOAT32;
+  if (type.bits != 16 || type.lanes != 1) return {};
+  if (static_cast<Code>(type.code) == Code::Bfloat) return EXTATTN_BFLOAT16;
+  return static_cast<Code>(type.code) == Code::Float ? std::optional(EXTATTN_FLOAT16)
+                                                     : std::nullopt;
+}
 
 std::string describe(Shape shape) {
   std::string text;
@@ -124,6 +134,7 @@ NumpyAllocator::NumpyAllocator() {
   const nb::module_ numpy = nb::module_::import_("numpy");
   ndarray_ = numpy.attr("ndarray");
   u8_ = numpy.attr("dtype")("uint8");
+  f16_ = numpy.attr("dtype")("float16");
   f32_ = numpy.attr("dtype")("float32");
   i64_ = numpy.attr("dtype")("int64");
 }

@@ -1,6 +1,7 @@
 // Python's arrays, taken through DLPack and checked.
 #pragma once
 
+#include <extattn/extattn.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
@@ -30,6 +31,12 @@ Shape shape_of(const Array& array) {
 std::string describe(Shape shape);
 void expect_shape(const char* name, const char* axes, Shape expected, Shape found);
 
+Gpu gpu_of(const Input& array);
+
+// As a type below, it stands for float32, float16 or bfloat16.
+inline constexpr nb::dlpack::dtype kAnyFloat{};
+std::optional<extattn_type> float_type_of(nb::dlpack::dtype type);
+
 // Each throws unless `object` is an array of this type in this memory. Neither copies.
 Input take_input(const char* name, nb::handle object, nb::dlpack::dtype type, Gpu gpu);
 Output take_output(const char* name, nb::handle object, nb::dlpack::dtype type, Gpu gpu);
@@ -48,12 +55,15 @@ class NumpyAllocator {
  public:
   NumpyAllocator();
   [[nodiscard]] nb::object floats(Shape shape) const { return empty(shape, f32_, sizeof(float)); }
+  [[nodiscard]] nb::object halves(Shape shape) const {
+    return empty(shape, f16_, sizeof(uint16_t));
+  }
   [[nodiscard]] nb::object counts(Shape shape) const { return empty(shape, i64_, sizeof(int64_t)); }
 
  private:
   [[nodiscard]] nb::object empty(Shape shape, nb::handle type, size_t item_bytes) const;
 
-  nb::object ndarray_, u8_, f32_, i64_;
+  nb::object ndarray_, u8_, f16_, f32_, i64_;
 };
 
 }  // namespace extattn::python

@@ -8,6 +8,7 @@
 #include "python/bindings/gil.h"
 #include "python/bindings/model_reader.h"
 #include "python/bindings/operator.h"
+#include "python/bindings/snapshot.h"
 
 namespace extattn::python {
 namespace {
@@ -69,11 +70,26 @@ nb::object call_with(const Operator& op, nb::handle weights, nb::handle x, nb::h
                  return_used_slots);
 }
 
-void run(const Operator& op, nb::handle weights, nb::handle x, nb::handle mask,
-         nb::handle active_slots, bool channels_first, nb::handle y, nb::handle attention,
+// From what extattn.torch.launch gives for both passes.
+CallObjects read_inputs(const nb::tuple& inputs) {
+  return {.x = inputs[1],
+          .channels_first = nb::cast<bool>(inputs[4]),
+          .mask = inputs[2],
+          .active_slots = inputs[3],
+          .weights = inputs[0],
+          .dropout = nb::cast<float>(inputs[5]),
+          .seed = nb::cast<uint64_t>(inputs[6]),
+          .column_logsumexp = inputs[7]};
+}
+
+void run(const Operator& op, const nb::tuple& inputs, nb::handle y, nb::handle attention,
          nb::handle used_slots, nb::handle allocate, uintptr_t stream) {
-  op.run({x, channels_first, mask, active_slots, weights}, y, attention, used_slots, allocate,
-         stream);
+  op.run(read_inputs(inputs), y, attention, used_slots, allocate, stream);
+}
+
+void run_backward(const Operator& op, const nb::tuple& inputs, nb::handle of_y,
+                  const nb::list& gradients) {
+  op.run_backward(read_inputs(inputs), of_y, gradients);
 }
 
 void define(nb::module_& module) {
@@ -93,9 +109,10 @@ void define(nb::module_& module) {
       .def("_call_with", call_with, "weights"_a, "x"_a.none(), "mask"_a.none(),
            "active_slots"_a.none(), "channels_first"_a, "out"_a.none(), "return_attention"_a,
            "return_used_slots"_a)
-      .def("_run", run, "weights"_a, "x"_a, "mask"_a.none(), "active_slots"_a.none(),
-           "channels_first"_a, "y"_a, "attention"_a.none(), "used_slots"_a.none(),
-           "allocate"_a.none(), "stream"_a);
+      .def("_run", run, "inputs"_a, "y"_a, "attention"_a.none(), "used_slots"_a.none(),
+           "allocate"_a.none(), "stream"_a)
+      .def("_run_backward", run_backward);
+  nb::class_<Snapshot>(module, "Snapshot").def(nb::init<nb::list>()).def("holds", &Snapshot::holds);
 }
 
 }  // namespace

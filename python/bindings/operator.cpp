@@ -45,20 +45,24 @@ extattn_status run_on_host(const extattn::Operator& op, const extattn_call& call
 class Operator::Call {
  public:
   Call(const Operator& op, const CallObjects& objects, Gpu gpu)
-      : op_(op), gpu_(gpu), x_(take_merged("x", objects.x, kFloat, gpu, 2)) {
+      : op_(op), gpu_(gpu), x_(take_merged("x", objects.x, kAnyFloat, gpu, 2)) {
     if (!objects.mask.is_none()) mask_ = take_dense("mask", objects.mask, nb::dtype<bool>(), gpu);
     if (!objects.active_slots.is_none()) take_active_slots(objects.active_slots);
     call_ = op.measure({shape_of(x_), objects.channels_first, shape_if_given(mask_),
                         shape_if_given(active_slots_)});
-    call_.x = data_of<float>(x_);
+    arrays_ = {x_.data(), type_of(x_)};
+    call_.dropout = objects.dropout;
+    call_.seed = objects.seed;
+    if (!objects.column_logsumexp.is_none()) {
+      logsumexp_ = take_output("column_logsumexp", objects.column_logsumexp, kFloat, gpu);
+      const Extents shape = attention_shape();
+      expect_shape("column_logsumexp", "[B, H, S]", std::array{shape[0], shape[2], shape[3]},
+                   shape_of(logsumexp_));
+      call_.column_logsumexp = static_cast<float*>(logsumexp_.data());
+    }
     call_.mask = data_of<uint8_t>(mask_);
     call_.active_slots = data_of<int64_t>(active_slots_);
-    if (!is_dense(x_)) {
-      const int64_t last = merged_stride(x_, 2, x_.ndim()).value_or(0);
-      strides_ = {x_.stride(0), x_.stride(1), last};
-      if (objects.channels_first) std::swap(strides_[1], strides_[2]);
-      call_.x_strides = strides_.data();
-    }
+    call_.x_strides = strides_of(x_, strides_);
     if (!objects.weights.is_none()) {
       weights_ = op.take_weights(objects.weights, batch(), gpu, weight_arrays_);
       call_.weights = &weights_;
@@ -66,6 +70,8 @@ class Operator::Call {
   }
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
+
+  [[nodiscard]] bool is_in_float16() const { return arrays_.x_type == EXTATTN_FLOAT16; }
 
   [[nodiscard]] Extents y_shape() const {
     Extents shape(x_.shape_ptr(), x_.shape_ptr() + x_.ndim());
@@ -80,9 +86,8 @@ class Operator::Call {
   [[nodiscard]] Extents used_slots_shape() const { return {batch()}; }
 
   void set_outputs(nb::handle y, nb::handle attention, nb::handle used_slots) {
-    y_ = take_output("out", y, kFloat, gpu_);
-    expect_shape("out", call_.channels_first != 0 ? "[B, Dout, N]" : "[B, N, Dout]", y_shape(),
-                 shape_of(y_));
+    y_ = take_output("out", y, kAnyFloat, gpu_);
+    set_y("out", Input(y_), y_.data());
     if (!attention.is_none()) {
       attention_ = take_output("attention", attention, kFloat, gpu_);
       expect_shape("attention", "[B, N, H, S]", attention_shape(), shape_of(attention_));
@@ -91,9 +96,29 @@ class Operator::Call {
       used_slots_ = take_output("used_slots", used_slots, kCount, gpu_);
       expect_shape("used_slots", "[B]", used_slots_shape(), shape_of(used_slots_));
     }
-    call_.y = static_cast<float*>(y_.data());
     call_.attention = static_cast<float*>(attention_.data());
     call_.used_slots = static_cast<int64_t*>(used_slots_.data());
+  }
+
+  void set_gradients(nb::handle of_y, const nb::list& objects) {
+    of_y_ = take_merged("the gradient of y", of_y, kAnyFloat, gpu_, 2);
+    set_y("the gradient of y", of_y_, nullptr);
+    const auto take = [&](size_t index, const Input& of) {
+      const nb::object object = objects[index];
+      if (object.is_none()) return static_cast<void*>(nullptr);
+      Output& gradient = gradient_arrays_.at(index) =
+          take_output("a gradient", object, of.dtype(), gpu_);
+      expect_shape("a gradient", "its array's shape", shape_of(of), shape_of(gradient));
+      return gradient.data();
+    };
+    const auto of_weight = [&](size_t index) {
+      return static_cast<float*>(take(index + 1, weight_arrays_.at(index)));
+    };
+    gradients_ = {of_y_.data(), strides_of(of_y_, of_y_strides_),
+                  take(0, x_),  of_weight(0),
+                  of_weight(1), of_weight(2),
+                  of_weight(3)};
+    call_.gradients = &gradients_;
   }
 
   void run() const {
@@ -118,6 +143,32 @@ class Operator::Call {
  private:
   [[nodiscard]] int64_t batch() const { return x_.ndim() > 0 ? x_.shape_ptr()[0] : 0; }
 
+  static extattn_type type_of(const Input& array) {
+    return float_type_of(array.dtype()).value_or(EXTATTN_FLOAT32);
+  }
+
+  // Null if it is dense.
+  const ptrdiff_t* strides_of(const Input& array, std::array<ptrdiff_t, 3>& strides) const {
+    if (is_dense(array)) return nullptr;
+    strides = {array.stride(0), array.stride(1), merged_stride(array, 2, array.ndim()).value_or(0)};
+    if (call_.channels_first != 0) std::swap(strides[1], strides[2]);
+    return strides.data();
+  }
+
+  // `like` has y's shape and type. Only some targets take typed arrays.
+  void set_y(const char* name, const Input& like, void* data) {
+    expect_shape(name, call_.channels_first != 0 ? "[B, Dout, N]" : "[B, N, Dout]", y_shape(),
+                 shape_of(like));
+    arrays_.y = data;
+    arrays_.y_type = type_of(like);
+    if (arrays_.x_type != EXTATTN_FLOAT32 || arrays_.y_type != EXTATTN_FLOAT32) {
+      call_.typed = &arrays_;
+      return;
+    }
+    call_.x = data_of<float>(x_);
+    call_.y = static_cast<float*>(data);
+  }
+
   // A capsule, which is what extattn.torch passes, can be taken only once.
   void take_active_slots(nb::handle object) {
     Input given;
@@ -132,10 +183,14 @@ class Operator::Call {
 
   const Operator& op_;
   Gpu gpu_;
-  Input x_, mask_, active_slots_;
+  Input x_, mask_, active_slots_, of_y_;
   std::array<Input, kWeights> weight_arrays_;
-  Output y_, attention_, used_slots_;
+  Output y_, attention_, used_slots_, logsumexp_;
+  std::array<Output, 5> gradient_arrays_;
   std::array<ptrdiff_t, 3> strides_{};
+  std::array<ptrdiff_t, 3> of_y_strides_{};
+  extattn_typed arrays_{};
+  extattn_gradients gradients_{};
   extattn_weights weights_{};
   extattn_call call_{};
 };
@@ -175,7 +230,9 @@ extattn::Operator Operator::create(nb::handle weights, extattn_options options) 
 nb::object Operator::call(const CallObjects& objects, nb::handle out, bool return_attention,
                           bool return_used_slots) const {
   Call call(*this, objects, {});
-  nb::object y = out.is_none() ? numpy_.floats(call.y_shape()) : nb::borrow(out);
+  nb::object y = nb::borrow(out);
+  if (out.is_none())
+    y = call.is_in_float16() ? numpy_.halves(call.y_shape()) : numpy_.floats(call.y_shape());
   const nb::object attention =
       return_attention ? numpy_.floats(call.attention_shape()) : nb::none();
   const nb::object used = return_used_slots ? numpy_.counts(call.used_slots_shape()) : nb::none();
@@ -196,6 +253,13 @@ void Operator::run(const CallObjects& objects, nb::handle y, nb::handle attentio
   } else {
     call.run();
   }
+}
+
+void Operator::run_backward(const CallObjects& objects, nb::handle of_y,
+                            const nb::list& gradients) const {
+  Call call(*this, objects, {});
+  call.set_gradients(of_y, gradients);
+  call.run();
 }
 
 extattn_call Operator::measure(const CallShapes& shapes) const {

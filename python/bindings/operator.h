@@ -47,6 +47,9 @@ struct CallObjects {
   nb::handle mask;
   nb::handle active_slots;
   nb::handle weights;  // a list in the order of extattn_weights
+  float dropout = 0;
+  uint64_t seed = 0;
+  nb::handle column_logsumexp = nb::none();
 };
 
 class Operator {
@@ -62,6 +65,9 @@ class Operator {
   // Into the caller's arrays. On a GPU, `allocate` gives an array of so many bytes.
   void run(const CallObjects& objects, nb::handle y, nb::handle attention, nb::handle used_slots,
            nb::handle allocate, uintptr_t stream) const;
+
+  // The gradients are those of x and of the first four weights.
+  void run_backward(const CallObjects& objects, nb::handle of_y, const nb::list& gradients) const;
 
  private:
   class Call;

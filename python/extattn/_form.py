@@ -69,7 +69,7 @@ class Form(NamedTuple):
     heads: int = 1
     head_mode: str = "full"
     eps: float = 1e-9
-    precision: str = "f32"
+    precision: str | None = None  # f32, but in extattn.torch it follows the type of the output
     sa_heads: int | None = None  # None for EA alone
     over: str = "tokens"
     grid: tuple[int, int] | None = None
@@ -122,7 +122,9 @@ class Form(NamedTuple):
             heads=count("heads", self.heads),
             head_mode=choice("head_mode", self.head_mode, HEAD_MODES),
             eps=float(self.eps),
-            precision=choice("precision", self.precision, PRECISIONS),
+            precision=0
+            if self.precision is None
+            else choice("precision", self.precision, PRECISIONS),
             sa_heads=0 if self.sa_heads is None else count("sa_heads", self.sa_heads),
             over=choice("over", self.over, LOW_PASSES),
             grid_height=height,

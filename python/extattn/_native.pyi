@@ -82,14 +82,17 @@ class Operator:
     ) -> Any: ...
     def _run(
         self,
-        weights: list[Any],
-        x: object,
-        mask: object,
-        active_slots: object,
-        channels_first: bool,
+        inputs: tuple[object, ...],
         y: object,
         attention: object,
         used_slots: object,
         allocate: Callable[[int], object] | None,
         stream: int,
     ) -> None: ...
+    def _run_backward(
+        self, inputs: tuple[object, ...], of_y: object, gradients: list[object]
+    ) -> None: ...
+
+class Snapshot:
+    def __init__(self, arrays: list[object]) -> None: ...
+    def holds(self, arrays: list[object]) -> bool: ...

@@ -5,6 +5,7 @@
 
 #include "runtime/api/checks.h"
 #include "runtime/api/operator_handle.h"
+#include "runtime/common/call_options.h"
 #include "runtime/common/memory.h"
 
 namespace extattn::runtime {
@@ -31,7 +32,22 @@ Status create(const Config* config, const extattn_options* given, extattn_operat
 }
 
 bool writes_nothing(const extattn_call& call) {
-  return call.batch == 0 || (call.tokens == 0 && call.used_slots == nullptr);
+  return call.gradients == nullptr &&
+         (call.batch == 0 || (call.tokens == 0 && call.used_slots == nullptr));
+}
+
+// Null if the operator has none for this call.
+const Engine* engine_for(const extattn_operator& op, const extattn_call& call) {
+  return call.gradients != nullptr ? op.engine->backward() : op.engine.get();
+}
+
+Status check_served(const extattn_operator& op, const extattn_call& call) {
+  const char* const option = call.typed != nullptr ? "typed" : first_training_option_of(call);
+  if (option != nullptr && !op.engine->serves_training())
+    return fail(EXTATTN_UNSUPPORTED, "%s needs one of the general library's CPU targets", option);
+  if (engine_for(op, call) != nullptr) return EXTATTN_OK;
+  return fail(EXTATTN_UNSUPPORTED,
+              "gradients need an operator with weights_per_call, in f32 or bf16");
 }
 
 Status measure(const extattn_operator* op, const extattn_call* call, size_t& bytes) {
@@ -41,9 +57,11 @@ Status measure(const extattn_operator* op, const extattn_call* call, size_t& byt
     return fail(EXTATTN_UNSUPPORTED, "quantised arrays need the target \"hexagon\"");
   }
   EXTATTN_TRY(check_options(op->form, op->weights_per_call, *call));
-  EXTATTN_TRY(op->engine->check_limits(*call));
+  EXTATTN_TRY(check_served(*op, *call));
+  const Engine& engine = *engine_for(*op, *call);
+  EXTATTN_TRY(engine.check_limits(*call));
   const size_t needed =
-      writes_nothing(*call) ? 0 : op->engine->workspace_bytes(*call, op->threads.team());
+      writes_nothing(*call) ? 0 : engine.workspace_bytes(*call, op->threads.team());
   if (needed > kMaxBytes) return fail_too_large(*call);
   bytes = needed;
   return EXTATTN_OK;
@@ -82,7 +100,7 @@ extattn_status extattn_run(const extattn_operator* op, const extattn_call* call)
   EXTATTN_TRY(runtime::measure(op, call, workspace_bytes));
   if (runtime::writes_nothing(*call)) return EXTATTN_OK;
   EXTATTN_TRY(runtime::check_arrays(op->form, *call, workspace_bytes));
-  return op->engine->run(*call, nullptr, op->threads.team());
+  return runtime::engine_for(*op, *call)->run(*call, nullptr, op->threads.team());
 }
 
 // NOLINTNEXTLINE(misc-const-correctness): destroying is not a const use.

@@ -3,10 +3,12 @@
 #include <array>
 #include <cinttypes>
 #include <cmath>
+#include <cstring>
 #include <span>
 #include <utility>
 
 #include "runtime/common/arrays.h"
+#include "runtime/common/call_options.h"
 
 namespace extattn::runtime {
 namespace {
@@ -61,7 +63,8 @@ class Regions {
   }
 
  private:
-  std::array<Region, kWeightArrays + kCallArrays + 1> regions_;  // and the workspace
+  std::array<Region, kWeightArrays + kCallArrays + kTrainingArrays + 1>
+      regions_;  // and the workspace
   size_t count_ = 0;
   Status status_ = EXTATTN_OK;
 };
@@ -116,6 +119,37 @@ Status check_quantised(const extattn_call& call) {
   return check_scale("y", arrays.y_step, arrays.y_zero, arrays.y_bits);
 }
 
+Status check_typed(const extattn_call& call) {
+  if (call.x != nullptr || call.y != nullptr || call.quantised != nullptr)
+    return fail(EXTATTN_INVALID_ARGUMENT, "x, y and quantised must be NULL where typed is given");
+  for (const extattn_type* type : {&call.typed->x_type, &call.typed->y_type}) {
+    // C may have put any integer there.
+    int number = 0;
+    std::memcpy(&number, type, sizeof(number));
+    if (number < 0 || number > EXTATTN_FLOAT16)
+      return fail(EXTATTN_INVALID_ARGUMENT, "%d is not an extattn_type", number);
+  }
+  return EXTATTN_OK;
+}
+
+Status check_training(const Form& form, const extattn_call& call) {
+  const char* const option = first_training_option_of(call);
+  EXTATTN_TRY(check_only_for_external(form, option, option != nullptr));
+  if (std::isnan(call.dropout) || call.dropout < 0 || call.dropout >= 1) {
+    return fail(EXTATTN_INVALID_ARGUMENT, "dropout must be at least 0 and below 1, not %g",
+                call.dropout);
+  }
+  if (call.gradients == nullptr) return EXTATTN_OK;
+  if (call.attention != nullptr || call.used_slots != nullptr)
+    return fail(EXTATTN_INVALID_ARGUMENT, "a backward pass has no attention and no used_slots");
+  if (call.weights != nullptr && call.weights->gate_weight != nullptr &&
+      call.active_slots == nullptr) {
+    return fail(EXTATTN_INVALID_ARGUMENT,
+                "with a gate, a backward pass needs the forward pass's used_slots as active_slots");
+  }
+  return EXTATTN_OK;
+}
+
 template <typename Visit>
 void for_each_quantised_array(const Form& form, const extattn_call& call, const Visit& visit) {
   if (call.quantised == nullptr) return;
@@ -163,6 +197,8 @@ Status check_options(const Form& form, bool weights_per_call, const extattn_call
                 call.tokens);
   }
   if (call.quantised != nullptr) EXTATTN_TRY(check_quantised(call));
+  if (call.typed != nullptr) EXTATTN_TRY(check_typed(call));
+  EXTATTN_TRY(check_training(form, call));
   bool fits = true;
   const auto measure = [&](auto* pointer, const Extent& extent) {
     if (pointer != nullptr || extent.is_required()) {
@@ -171,6 +207,7 @@ Status check_options(const Form& form, bool weights_per_call, const extattn_call
   };
   for_each_array(form, call, measure);
   for_each_quantised_array(form, call, measure);
+  for_each_training_array(form, call, measure);
   if (!fits) return fail_too_large(call);
   if (weights_per_call != (call.weights != nullptr)) {
     return fail(EXTATTN_INVALID_ARGUMENT,
@@ -191,6 +228,7 @@ Status check_arrays(const Form& form, const extattn_call& call, size_t workspace
   Regions regions;
   for_each_array(form, call, regions.adder());
   for_each_quantised_array(form, call, regions.adder());
+  for_each_training_array(form, call, regions.adder());
   if (call.weights != nullptr) for_each_weight(form, *call.weights, call.batch, regions.adder());
   regions.add(static_cast<std::byte*>(call.workspace),
               {"the workspace", Use::optional_output, workspace_bytes});

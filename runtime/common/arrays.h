@@ -42,21 +42,25 @@ inline Strides dense_strides(const extattn_call& call, size_t channels) {
 }
 
 // An axis of one element may come with any stride, so it gets the dense one.
-inline Strides strides_of_x(const Form& form, const extattn_call& call) {
-  const Strides dense = dense_strides(call, form.channels());
-  if (call.x_strides == nullptr) return dense;
-  return {call.batch > 1 ? call.x_strides[0] : dense.sample,
-          call.tokens > 1 ? call.x_strides[1] : dense.token,
-          form.channels() > 1 ? call.x_strides[2] : dense.channel};
+inline Strides strides_of(const extattn_call& call, size_t channels, const std::ptrdiff_t* given) {
+  const Strides dense = dense_strides(call, channels);
+  if (given == nullptr) return dense;
+  return {call.batch > 1 ? given[0] : dense.sample, call.tokens > 1 ? given[1] : dense.token,
+          channels > 1 ? given[2] : dense.channel};
 }
 
-inline Extent extent_of_x(const Form& form, const extattn_call& call) {
-  if (call.batch == 0 || call.tokens == 0) return {"x", Use::input, 0};
-  const Strides strides = strides_of_x(form, call);
-  Extent extent{"x", Use::input, 1};
+inline Strides strides_of_x(const Form& form, const extattn_call& call) {
+  return strides_of(call, form.channels(), call.x_strides);
+}
+
+inline Extent extent_of_input(const char* name, const extattn_call& call, size_t channels,
+                              const std::ptrdiff_t* given_strides) {
+  if (call.batch == 0 || call.tokens == 0) return {name, Use::input, 0};
+  const Strides strides = strides_of(call, channels, given_strides);
+  Extent extent{name, Use::input, 1};
   for (const auto& [count, stride] :
        {std::pair(call.batch, strides.sample), std::pair(call.tokens, strides.token),
-        std::pair(form.channels(), strides.channel)}) {
+        std::pair(channels, strides.channel)}) {
     const auto step = static_cast<size_t>(stride);
     const size_t reach = saturating_multiply(count - 1, stride < 0 ? 0 - step : step);
     extent.count = saturating_add(extent.count, reach);
@@ -65,26 +69,18 @@ inline Extent extent_of_x(const Form& form, const extattn_call& call) {
   return extent;
 }
 
+inline Extent extent_of_x(const Form& form, const extattn_call& call) {
+  return extent_of_input("x", call, form.channels(), call.x_strides);
+}
+
+// x and y, whichever way the call gives them.
+inline extattn_typed typed_arrays(const extattn_call& call) {
+  return call.typed != nullptr ? *call.typed : extattn_typed{.x = call.x, .y = call.y};
+}
+
 inline Extent extent_of_y(const Form& form, const extattn_call& call) {
   return {"y", Use::output,
           saturating_multiply(saturating_multiply(call.batch, call.tokens), form.out_channels())};
-}
-
-inline const float* token_of(const extattn_call& call, const Strides& strides, size_t sample,
-                             size_t token) {
-  return call.x + (static_cast<std::ptrdiff_t>(sample) * strides.sample) +
-         (static_cast<std::ptrdiff_t>(token) * strides.token);
-}
-
-inline void copy_token(const extattn_call& call, const Strides& strides, size_t sample,
-                       size_t token, size_t channels, float* to) {
-  const float* const from = token_of(call, strides, sample, token);
-  if (strides.channel == 1) {
-    std::copy_n(from, channels, to);
-    return;
-  }
-  for (size_t i = 0; i < channels; ++i)
-    to[i] = from[static_cast<std::ptrdiff_t>(i) * strides.channel];
 }
 
 inline bool is_live(const extattn_call& call, size_t sample, size_t token) {
@@ -137,19 +133,56 @@ void for_each_weight(const Form& form, Weights& weights, size_t batch, const Vis
   visit(weights.out_bias, {"out_bias", Use::optional_input, channels});
 }
 
-// All but the weights, the workspace and quantised arrays.
+// Those that every target knows, but for the weights and the workspace.
 template <typename Call, typename Visit>
 void for_each_array(const Form& form, Call& call, const Visit& visit) {
   const size_t tokens = saturating_multiply(call.batch, call.tokens);
   const size_t slots = form.external ? form.external->all_slots() : 0;
-  if (call.quantised == nullptr) {
+  if (call.quantised == nullptr && call.typed == nullptr) {
     visit(call.x, extent_of_x(form, call));
-    visit(call.y, extent_of_y(form, call));
+    if (call.gradients == nullptr) visit(call.y, extent_of_y(form, call));
   }
   visit(call.mask, {"mask", Use::optional_input, tokens});
   visit(call.active_slots, {"active_slots", Use::optional_input, call.batch});
   visit(call.used_slots, {"used_slots", Use::optional_output, call.batch});
   visit(call.attention, {"attention", Use::optional_output, saturating_multiply(tokens, slots)});
+}
+
+inline constexpr size_t kTrainingArrays = 7;
+
+// Typed arrays, and those of training. Their pointers cannot be changed.
+template <typename Visit>
+void for_each_training_array(const Form& form, const extattn_call& call, const Visit& visit) {
+  const auto visit_as = [&](extattn_type type, const void* data, const Extent& extent) {
+    type == EXTATTN_FLOAT32 ? visit(static_cast<const float*>(data), extent)
+                            : visit(static_cast<const std::uint16_t*>(data), extent);
+  };
+  const extattn_typed arrays = typed_arrays(call);
+  const extattn_gradients* const of = call.gradients;
+  if (call.typed != nullptr) {
+    visit_as(arrays.x_type, arrays.x, extent_of_x(form, call));
+    if (of == nullptr) visit_as(arrays.y_type, arrays.y, extent_of_y(form, call));
+  }
+  if (!form.external) return;
+  const ExternalForm& external = *form.external;
+  visit(call.column_logsumexp,
+        {"column_logsumexp", of != nullptr ? Use::input : Use::optional_output,
+         call.tokens > 0 ? saturating_multiply(call.batch, external.all_slots()) : 0});
+  if (of == nullptr) return;
+  visit_as(arrays.y_type, of->y,
+           extent_of_input("the gradient of y", call, external.out_channels, of->y_strides));
+  visit_as(arrays.x_type, of->x,
+           {"the gradient of x", Use::optional_output,
+            saturating_multiply(saturating_multiply(call.batch, call.tokens), external.channels)});
+  const extattn_weights weights{
+      .mk = of->mk,
+      .mv = of->mv,
+      .key_bias = of->key_bias,
+      .value_bias = of->value_bias,
+      .memories_per_sample = call.weights != nullptr ? call.weights->memories_per_sample : 0};
+  for_each_weight(external, weights, call.batch, [&](const float* data, const Extent& extent) {
+    if (data != nullptr) visit(data, {"a weight's gradient", Use::optional_output, extent.count});
+  });
 }
 
 }  // namespace extattn::runtime

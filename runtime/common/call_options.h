@@ -15,6 +15,12 @@ inline const char* first_option_of(const extattn_call& call) {
   return call.attention != nullptr ? "attention" : nullptr;
 }
 
+inline const char* first_training_option_of(const extattn_call& call) {
+  if (call.gradients != nullptr) return "gradients";
+  if (call.dropout != 0) return "dropout";
+  return call.column_logsumexp != nullptr ? "column_logsumexp" : nullptr;
+}
+
 [[nodiscard]] inline Status check_on_host(const extattn_call& call) {
   if (call.on_device == 0) return EXTATTN_OK;
   return fail(EXTATTN_INVALID_ARGUMENT, "arrays on a device need the target \"cuda\"");

@@ -25,6 +25,12 @@ class Engine {
 
   [[nodiscard]] virtual bool takes_quantised() const { return false; }
 
+  // Whether it takes typed arrays, dropout and column_logsumexp.
+  [[nodiscard]] virtual bool serves_training() const { return false; }
+
+  // What runs the calls that bring gradients, if anything does.
+  [[nodiscard]] virtual const Engine* backward() const { return nullptr; }
+
   // SIZE_MAX if no address space could hold it.
   [[nodiscard]] virtual size_t workspace_bytes(const extattn_call& call,
                                                const Team& team) const = 0;

@@ -32,6 +32,10 @@ struct ExternalForm {
   [[nodiscard]] bool is_full() const { return head_mode == EXTATTN_HEADS_FULL; }
   [[nodiscard]] size_t all_slots() const { return heads * slots; }
 
+  // Full heads share one product. Each other head has its own.
+  [[nodiscard]] size_t products() const { return is_full() ? 1 : heads; }
+  [[nodiscard]] size_t memory_of(size_t product) const { return memories() > 1 ? product : 0; }
+
   // mk is [memories, memory_slots, inputs] and mv is [memories, outputs, memory_slots].
   [[nodiscard]] size_t memories() const { return head_mode == EXTATTN_HEADS_SPLIT ? heads : 1; }
   [[nodiscard]] size_t memory_slots() const { return is_full() ? all_slots() : slots; }

@@ -25,6 +25,9 @@ struct Tokens {
   [[nodiscard]] Tokens from(size_t token, size_t channel = 0) const {
     return {channels_first ? rows.from(channel, token) : rows.from(token, channel), channels_first};
   }
+  // With the tokens for channels, and the channels for tokens.
+  [[nodiscard]] Tokens transposed() const { return {rows, !channels_first}; }
+  operator Tokens<const T>() const { return {rows, channels_first}; }
 };
 
 // A block whose rows need not be dense, as in a channels-first array.
@@ -37,6 +40,12 @@ struct Lanes {
 
 // For each lane of a chunk, how many slots its token uses. That is 0 where there is no live token.
 using LiveLanes = std::array<std::int32_t, kMostVectors * kTokenGroup>;
+
+inline constexpr LiveLanes kAllLive = [] {
+  LiveLanes all{};
+  all.fill(1);
+  return all;
+}();
 
 // The last line fills up the last vector.
 inline void gather(const Target& target, Rows<const float> x, size_t width, size_t lines,

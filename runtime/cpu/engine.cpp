@@ -7,6 +7,7 @@
 
 #include "runtime/api/hardware.h"
 #include "runtime/common/call_options.h"
+#include "runtime/cpu/backward_engine.h"
 #include "runtime/cpu/hybrid_attention.h"
 #include "runtime/cpu/live_tokens.h"
 #include "runtime/cpu/short_samples.h"
@@ -14,13 +15,19 @@
 namespace extattn::runtime {
 namespace {
 
+#ifdef EXTATTN_ONLY_KIND  // in a generated operator
+constexpr bool kIsGeneral = false;
+#else
+constexpr bool kIsGeneral = true;
+#endif
+
 template <typename Kind>
 class CpuEngine final : public Engine {
  public:
   CpuEngine(const Cpu& cpu, const Form& form)
       : form_(form),
         kind_(cpu, form),
-        lanes_(cpu.target->lanes),
+        target_(cpu.target),
         group_(choose_products(*cpu.target, cpu.precision).group) {}
 
   Status keep(extattn_weights weights) {
@@ -39,6 +46,10 @@ class CpuEngine final : public Engine {
     return EXTATTN_OK;
   }
 
+  void set_backward(std::unique_ptr<Engine> backward) { backward_ = std::move(backward); }
+  [[nodiscard]] const Engine* backward() const override { return backward_.get(); }
+  [[nodiscard]] bool serves_training() const override { return kIsGeneral; }
+
   [[nodiscard]] Status check_limits(const extattn_call& call) const override {
     return check_on_host(call);
   }
@@ -52,6 +63,9 @@ class CpuEngine final : public Engine {
   }
 
   Status run(const extattn_call& call, const float* residual, const Team& team) const override {
+    // Columns that take no part, and short samples, write none.
+    if (call.column_logsumexp != nullptr && form_.external && call.tokens > 0)
+      std::fill_n(call.column_logsumexp, call.batch * form_.external->all_slots(), 0.0F);
     Arena arena(call.workspace);
     Kind kind = kind_;
     if (has_call_weights(call)) {
@@ -97,7 +111,18 @@ class CpuEngine final : public Engine {
   }
 
   [[nodiscard]] CallTraits traits_of(const extattn_call& call) const {
-    return {call.channels_first == 0 && !form_.adds_residual};
+    const bool stages =
+        !form_.self && !(x_of(call).is_rows_of_floats() && y_of(call).is_rows_of_floats());
+    return {call.channels_first == 0 && !form_.adds_residual &&
+                typed_arrays(call).y_type == EXTATTN_FLOAT32,
+            stages};
+  }
+
+  [[nodiscard]] TokenArray x_of(const extattn_call& call) const {
+    return TokenArray::x_of(*target_, form_, call);
+  }
+  [[nodiscard]] TokenArray y_of(const extattn_call& call) const {
+    return TokenArray::y_of(*target_, form_, call);
   }
 
   [[nodiscard]] bool are_uneven(const extattn_call& call) const {
@@ -109,7 +134,7 @@ class CpuEngine final : public Engine {
   static constexpr bool kIsExternal = std::is_same_v<Kind, ExternalAttention>;
 
   [[nodiscard]] bool are_short(const extattn_call& call) const {
-    return kIsExternal && !form_.adds_residual && is_short(call.tokens, lanes_);
+    return kIsExternal && !form_.adds_residual && is_short(call.tokens, target_->lanes);
   }
 
   // As multiply-adds in f32. Normalising a score takes about as long as 30.
@@ -121,9 +146,9 @@ class CpuEngine final : public Engine {
 
   // A workspace for long samples also serves short ones.
   [[nodiscard]] size_t bytes_if_short(extattn_call call, Arena arena) const {
-    call.tokens = std::min(call.tokens, lanes_ / 2);
+    call.tokens = std::min(call.tokens, target_->lanes / 2);
     if constexpr (kIsExternal) {
-      if (are_short(call)) static_cast<void>(ShortSamples(kind_, form_, call, arena));
+      if (are_short(call)) static_cast<void>(ShortSamples(kind_, *target_, form_, call, arena));
     }
     return arena.bytes();
   }
@@ -145,7 +170,7 @@ class CpuEngine final : public Engine {
       Arena measured;
       if (has_sample_weights(call)) Kind(kind_).place(measured);
       const size_t for_short = bytes_if_short(call, measured);
-      LiveTokens::take_scratch(measured, form_, call);
+      LiveTokens::take_scratch(measured, form_, call, x_of(call), y_of(call));
       kind_.take_scratch(measured, call.tokens, workers, traits_of(call));
       return std::max(measured.bytes(), for_short);
     };
@@ -165,24 +190,28 @@ class CpuEngine final : public Engine {
     }
     if constexpr (kIsExternal) {
       if (are_short(call)) {
-        ShortSamples(kind, form_, call, arena).run(samples);
+        ShortSamples(kind, *target_, form_, call, arena).run(samples);
         return;
       }
     }
-    const LiveTokens live(form_, call, index, LiveTokens::take_scratch(arena, form_, call));
+    const TokenArray x = x_of(call);
+    const TokenArray y = y_of(call);
+    const LiveTokens live(form_, call, index, x, y,
+                          LiveTokens::take_scratch(arena, form_, call, x, y));
     const auto scratch = kind.take_scratch(arena, call.tokens, team.size(), traits_of(call));
     Sample sample = live.gather(team);
-    if (residual != nullptr) sample.residual = residual + (sample.y.rows.data - call.y);
+    if (residual != nullptr) sample.residual = residual + (sample.y.rows().data - call.y);
     kind.run(sample, scratch, team.for_work(work_of(sample.tokens)));
     live.scatter();
   }
 
   Form form_;
   Kind kind_;
-  size_t lanes_;
+  const Target* target_;
   size_t group_;
   bool has_gate_ = false;
   Owned<std::byte> memory_;
+  std::unique_ptr<Engine> backward_;
 };
 
 template <typename Kind>
@@ -191,6 +220,12 @@ Status make(const Cpu& cpu, const Form& form, const extattn_weights* weights,
   std::unique_ptr<CpuEngine<Kind>> made;
   EXTATTN_TRY(make_new(made, cpu, form));
   if (weights != nullptr) EXTATTN_TRY(made->keep(*weights));
+  if constexpr (kIsGeneral && std::is_same_v<Kind, ExternalAttention>) {
+    std::unique_ptr<Engine> backward;
+    if (weights == nullptr && cpu.precision != EXTATTN_INT8)
+      EXTATTN_TRY(make_backward_engine(cpu, form, backward));
+    made->set_backward(std::move(backward));
+  }
   engine = std::move(made);
   return EXTATTN_OK;
 }
@@ -199,7 +234,7 @@ Status make(const Cpu& cpu, const Form& form, const extattn_weights* weights,
 
 Status make_engine(const Hardware& hardware, const Form& form, const extattn_weights* weights,
                    std::unique_ptr<Engine>& engine) {
-#ifdef EXTATTN_ONLY_KIND  // in a generated operator
+#ifdef EXTATTN_ONLY_KIND
   return make<EXTATTN_ONLY_KIND>(hardware.cpu, form, weights, engine);
 #else
   if (hardware.gpu != nullptr) return gpu::make_engine(*hardware.gpu, form, weights, engine);

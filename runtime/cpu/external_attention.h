@@ -1,9 +1,8 @@
 #pragma once
 
-#include "runtime/cpu/guarded_linear.h"
 #include "runtime/cpu/normaliser.h"
-#include "runtime/cpu/sample.h"
 #include "runtime/cpu/score_store.h"
+#include "runtime/cpu/scorer.h"
 
 namespace extattn::runtime {
 
@@ -15,8 +14,8 @@ class ExternalAttention {
     ScoreStore scores;
     Normaliser::Scratch normaliser;
     Rows<std::byte> rooms;  // for each worker
-    Rows<float> limits;     // for each product: a vector of the keys' guard's
-    Rows<float> probe;      // its tokens, where they must be copied
+    Rows<float> staging;    // for each worker: a chunk of x or y
+    Scorer::Limits limits;
     Arena active_values;
   };
 
@@ -36,7 +35,7 @@ class ExternalAttention {
   // It goes on reading the gate's weights.
   void fill(const extattn_weights& weights);
 
-  [[nodiscard]] size_t most_chunk_tokens() const { return most_chunk_tokens_; }
+  [[nodiscard]] size_t most_chunk_tokens() const { return shape_.most_tokens(); }
 
   Scratch take_scratch(Arena& arena, size_t tokens, size_t workers, CallTraits call) const;
   void run(const Sample& sample, const Scratch& scratch, const Team& team) const;
@@ -52,7 +51,7 @@ class ExternalAttention {
   void run_short(const Sample& chunk, const ShortSamples& samples, const Scratch& scratch) const;
 
   // Also reports them. It reads x only if it asks the gate.
-  [[nodiscard]] size_t choose_slots(const Sample& sample) const;
+  [[nodiscard]] size_t choose_slots(const Sample& sample, const Scratch& scratch) const;
   [[nodiscard]] bool asks_the_gate(const Sample& sample) const {
     return sample.active_slots == 0 && gate_weight_ != nullptr;
   }
@@ -60,40 +59,26 @@ class ExternalAttention {
   // The parts of `run`, for the hybrid block. The x of `weigh` starts at the chunk's first token.
   [[nodiscard]] Passes start(const Sample& sample, size_t slots, const Scratch& scratch) const;
   void set_limits(const Probe& probe, Rows<const float> rows, const Passes& passes) const;
-  void weigh(Tokens<const float> x, Range chunk, size_t worker, const Passes& passes) const;
+  void weigh(const TokenArray& x, Range chunk, size_t worker, const Passes& passes) const;
   void read_out(Range part, size_t worker, const Passes& passes) const;
 
  private:
-  // What one worker needs for a chunk.
-  struct Room {
-    Block inputs;  // a panel of channels
-    Block outputs;
-    GuardedLinear::Room keys;
-  };
-  Room take_room(Arena& arena) const;
-  [[nodiscard]] Room room_of(const Scratch& scratch, size_t worker) const;
-
-  // Full heads share one product. Each other head has its own.
-  [[nodiscard]] size_t products() const { return form_.is_full() ? 1 : form_.heads; }
-  [[nodiscard]] size_t memory_of(size_t product) const {
-    return form_.memories() > 1 ? product : 0;
-  }
+  [[nodiscard]] ChunkRoom room_of(const Scratch& scratch, size_t worker) const;
   [[nodiscard]] Scores scores_of(size_t product, float* all, size_t tokens, size_t chunk,
                                  const std::int32_t* live) const;
 
-  void probe(const Passes& passes) const;
-  void write(const Linear& values, const Operand& weights, size_t product, const Sample& sample,
-             Range chunk, const std::int32_t* live, Block panel) const;
+  // Calls weights_of(product) for the operand of each read-out.
+  template <typename WeightsOf>
+  void write(const Linear& values, const Sample& sample, Range chunk, const std::int32_t* live,
+             Block panel, float* staging, const WeightsOf& weights_of) const;
 
   Cpu cpu_;
   ExternalForm form_;
   const float* gate_weight_ = nullptr;
   const float* gate_bias_ = nullptr;
-  GuardedLinear keys_;
+  Scorer scorer_;
   Linear values_;
-  size_t panel_inputs_;
-  size_t panel_outputs_;
-  size_t most_chunk_tokens_;
+  ChunkShape shape_;
   // Measured once, since a small call has no time for it.
   size_t room_bytes_;
   size_t active_values_bytes_;

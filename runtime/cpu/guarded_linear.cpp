@@ -55,8 +55,8 @@ GuardedLinear::GuardedLinear(const Cpu& cpu, size_t outputs, size_t inputs, size
     : target_(cpu.target),
       linear_(cpu, outputs, inputs, layers, {may_rotate && !is_guarded, is_guarded}),
       has_guard_(is_guarded && !linear_.is_plain()),
-      has_rows_(
-          takes_dot_products(linear_.products().arithmetic, outputs, inputs, cpu.target->lanes)) {}
+      has_rows_((linear_.is_plain() || (has_guard_ && outputs < kLeastPairedWidth)) &&
+                takes_dot_products(outputs, inputs, cpu.target->lanes)) {}
 
 void GuardedLinear::place(Arena& arena) {
   linear_.place(arena);
@@ -68,7 +68,7 @@ void GuardedLinear::fill(const float* weights, const float* bias) {
   const size_t inputs = linear_.inputs();
   const size_t outputs = linear_.outputs();
   const Rows<const float> all{weights, inputs};
-  linear_.fill(all, bias);
+  linear_.fill({all}, bias);
   if (has_rows_) std::copy_n(weights, linear_.layers() * outputs * inputs, rows_.data);
   const size_t rows = std::min(outputs, kMostMeasuredRows);
   const size_t step = std::min(outputs / rows, size_t{INT32_MAX} / inputs);
@@ -77,6 +77,17 @@ void GuardedLinear::fill(const float* weights, const float* bias) {
         view(Rows<const float>{all[layer * outputs], step * inputs}, inputs, rows),
         view(linear_.layer(layer).term(Term::scale), outputs), view(sizes_[layer], inputs),
         view(sizes_[layer] + inputs, 1), view(sizes_[layer] + inputs + 1, 1));
+  }
+}
+
+void GuardedLinear::fill_transposed(const float* weights) {
+  const size_t inputs = linear_.inputs();
+  const size_t outputs = linear_.outputs();
+  const Rows<const float> all{weights, outputs};
+  linear_.fill({all, true}, nullptr);
+  for (size_t layer = 0; has_rows_ && layer < linear_.layers(); ++layer) {
+    target_->transpose(view(all.from(layer * inputs), outputs, inputs),
+                       view(rows_.from(layer * outputs), inputs, outputs));
   }
 }
 
@@ -119,7 +130,8 @@ void GuardedLinear::to_block(size_t layer, size_t outputs, ChunkInput& x, size_t
   const PowerOfTwo lanes = target_->lanes;
   const size_t vectors = x.vectors();
   Linear one = linear_.layer(layer, outputs);
-  if (has_rows_ && !x.array().channels_first) {
+  const bool has_limits = has_guard_ && limits.data != nullptr;
+  if (has_rows_ && !has_limits && !x.array().channels_first) {
     Range{0, x.tokens()}.in_steps(lanes, [&](Range tokens) {
       target_->dot_products(
           view(rows_.from(layer * linear_.outputs()), one.inputs(), outputs),
@@ -129,7 +141,6 @@ void GuardedLinear::to_block(size_t layer, size_t outputs, ChunkInput& x, size_t
     });
     return;
   }
-  const bool has_limits = has_guard_ && limits.data != nullptr;
   if (has_guard_ && !has_limits) one = one.plain();
   const float* const column_sizes = has_limits ? sizes_[layer] : nullptr;
   // Limits for each vector came from the block, so it is there already.

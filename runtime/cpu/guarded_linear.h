@@ -35,6 +35,8 @@ class GuardedLinear {
 
   void place(Arena& arena);
   void fill(const float* weights, const float* bias);
+  // From weights with a row for each input, and no bias. There must be no guard.
+  void fill_transposed(const float* weights);
 
   [[nodiscard]] const Linear& linear() const { return linear_; }
   [[nodiscard]] bool has_guard() const { return has_guard_; }

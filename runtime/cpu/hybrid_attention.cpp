@@ -32,7 +32,7 @@ HybridAttention::Scratch HybridAttention::take_scratch(Arena& arena, size_t toke
 void HybridAttention::split(const Sample& sample, Range tokens, Rows<float> low,
                             Rows<float> high) const {
   target_->split_frequencies(
-      view(sample.x.rows, channels_, sample.tokens), static_cast<std::int32_t>(tokens.begin),
+      view(sample.x.rows(), channels_, sample.tokens), static_cast<std::int32_t>(tokens.begin),
       static_cast<int>(over_), static_cast<std::int32_t>(grid_width_),
       view(low, channels_, tokens.size()), view(high, channels_, tokens.size()));
 }
@@ -54,17 +54,18 @@ SizeLimit HybridAttention::set_limits(const ExternalAttention::Passes& passes,
 Sample HybridAttention::low_passed(const Sample& sample, const Scratch& scratch,
                                    const Team& team) const {
   team.parallel_for(sample.tokens, kTokenGroup, [&](size_t, Range part) {
-    split(sample, part, sample.y.rows.from(part.begin), scratch.self.attended.from(part.begin));
+    split(sample, part, sample.y.rows().from(part.begin), scratch.self.attended.from(part.begin));
   });
   Sample low = sample;
-  low.x = {sample.y.rows};
+  low.x = sample.y;
   return low;
 }
 
 // The high frequencies wait where self-attention will later put its heads' outputs.
 void HybridAttention::run(const Sample& sample, const Scratch& scratch, const Team& team) const {
   const size_t slots = external_.choose_slots(
-      external_.asks_the_gate(sample) ? low_passed(sample, scratch, team) : sample);
+      external_.asks_the_gate(sample) ? low_passed(sample, scratch, team) : sample,
+      scratch.external);
   const ExternalAttention::Passes passes = external_.start(sample, slots, scratch.external);
   const SizeLimit limit = set_limits(passes, scratch);
   const size_t step = passes.chunk_tokens;
@@ -73,14 +74,15 @@ void HybridAttention::run(const Sample& sample, const Scratch& scratch, const Te
     const Rows<float> low{scratch.low[worker], channels_};
     part.in_steps(step, [&](Range chunk) {
       split(sample, chunk, low, high.from(chunk.begin));
-      external_.weigh({low}, chunk, worker, passes);
+      external_.weigh({{low}, channels_}, chunk, worker, passes);
     });
     self_.project(high.from(part.begin), part, sample.tokens, limit, worker, scratch.self);
   });
   self_.attend(sample.tokens, sample.tokens, scratch.self, team);
   team.parallel_for(sample.tokens, step, [&](size_t worker, Range part) {
     external_.read_out(part, worker, passes);
-    self_.read_out({sample.y.rows, sample.y.rows.data}, sample.tokens, part, worker, scratch.self);
+    self_.read_out({sample.y.rows(), sample.y.rows().data}, sample.tokens, part, worker,
+                   scratch.self);
   });
 }
 

@@ -103,7 +103,7 @@ void Linear::quantise_weights(Rows<const float> block, size_t vector, size_t vec
               to.term(Term::size));
 }
 
-void Linear::fill(Rows<const float> weights, const float* bias) {
+void Linear::fill(Tokens<const float> weights, const float* bias) {
   const PowerOfTwo lanes = cpu_.target->lanes;
   const bool keeps = is_plain() || uses_.keeps_floats;
   std::fill_n(weights_.term(Term::bias), weights_.terms.stride, 0.0F);
@@ -113,9 +113,17 @@ void Linear::fill(Rows<const float> weights, const float* bias) {
       std::copy_n(bias + (index * outputs_), outputs_, one.weights_.term(Term::bias));
     Range{0, outputs_}.in_steps(keeps ? vectors_at_once_ * lanes : lanes, [&](Range rows) {
       const Block block = keeps ? one.floats_.from(rows.begin / lanes) : floats_;
-      gather(*cpu_.target,
-             rotate(weights.from((index * outputs_) + rows.begin), rows.size(), rotated_), inputs_,
-             rows.size(), block);
+      if (weights.channels_first) {
+        const Rows<const float> columns = weights.from(rows.begin, index * inputs_).rows;
+        // The lanes past the last output must hold something that is quick to multiply.
+        if (rows.size() % lanes != 0) std::fill_n(block[rows.size() / lanes], block.stride, 0.0F);
+        copy_lanes(*cpu_.target, {columns.data, columns.stride, lanes},
+                   {block.data, lanes, block.stride}, inputs_, rows.size(), kAllLive.data());
+      } else {
+        gather(*cpu_.target,
+               rotate(weights.from((index * outputs_) + rows.begin).rows, rows.size(), rotated_),
+               inputs_, rows.size(), block);
+      }
       one.quantise_weights(block, rows.begin / lanes, divide_up(rows.size(), lanes));
     });
   }
@@ -236,20 +244,18 @@ void Linear::for_each_strip(const Destination& to, size_t rows, size_t first_out
                 });
   if (outputs_ % lanes == 0) return;
   alignas(kCacheLine) std::array<float, kShortRows * kTokenGroup> buffer;
-  std::array<std::int32_t, kTokenGroup> live;
-  live.fill(1);
   Range{0, rows}.in_steps(kShortRows, [&](Range some) {
     const Destination last = to.from(some.begin, whole * lanes);
     if (last.residual != nullptr) {
       copy_lanes(*cpu_.target, {last.residual, last.y.stride, 0}, {buffer.data(), lanes, 0},
-                 some.size(), outputs_ % lanes, live.data());
+                 some.size(), outputs_ % lanes, kAllLive.data());
     }
     multiply(products_->tiles.back(), some, Range{whole, whole + 1},
              Destination{{buffer.data(), lanes},
                          last.residual != nullptr ? buffer.data() : nullptr,
                          last.activation});
     copy_lanes(*cpu_.target, {buffer.data(), lanes, 0}, {last.y.data, last.y.stride, 0},
-               some.size(), outputs_ % lanes, live.data());
+               some.size(), outputs_ % lanes, kAllLive.data());
   });
 }
 
@@ -355,7 +361,7 @@ Status OwnedLinear::init(const Cpu& cpu, Rows<const float> weights, const float*
   EXTATTN_TRY(check_width("a layer's outputs", outputs));
   static_cast<Linear&>(*this) = {cpu, outputs, inputs, 1, uses};
   EXTATTN_TRY(allocate_for(memory_, [&](Arena& arena) { place(arena); }));
-  fill(weights, bias);
+  fill({weights}, bias);
   return EXTATTN_OK;
 }
 

@@ -84,8 +84,9 @@ class Linear {
   Linear(const Cpu& cpu, size_t outputs, size_t inputs, size_t layers, Uses uses);
 
   void place(Arena& arena);
-  // The layers' rows follow one another. The bias may be null.
-  void fill(Rows<const float> weights, const float* bias);
+  // The outputs are the weights' "tokens", so channels-first weights have a row for each input. The
+  // layers' rows follow one another. The bias may be null.
+  void fill(Tokens<const float> weights, const float* bias);
 
   [[nodiscard]] const Products& products() const { return *products_; }
   [[nodiscard]] bool is_plain() const { return products_->arithmetic == Arithmetic::plain; }
@@ -94,6 +95,7 @@ class Linear {
   [[nodiscard]] size_t inputs() const { return inputs_; }
   [[nodiscard]] size_t words() const { return words_; }
   [[nodiscard]] size_t layers() const { return layers_; }
+  [[nodiscard]] Rows<const float> floats() const { return floats_; }  // if it keeps them
   [[nodiscard]] const float* term(Term which) const { return weights_.term(which); }
 
   [[nodiscard]] Linear layer(size_t index) const { return layer(index, outputs_); }

@@ -1,125 +1,102 @@
 #include "runtime/cpu/live_tokens.h"
 
-#include <algorithm>
-#include <cstring>
-
 namespace extattn::runtime {
 namespace {
 
-bool is_row_stride(std::ptrdiff_t stride) { return stride >= 0 && stride <= INT32_MAX; }
-
-bool has_token_rows(const Strides& strides) {
-  return strides.channel == 1 && is_row_stride(strides.token);
+// External Attention takes any array, a chunk at a time. Self-attention needs all of a sample.
+bool can_use(const Form& form, const TokenArray& array) {
+  return !form.self || (array.is_rows_of_floats() && array.has_token_rows());
 }
 
-// Only External Attention reads these.
-bool has_channel_rows(const Form& form, const Strides& strides) {
-  return !form.self && !has_token_rows(strides) && strides.token == 1 &&
-         is_row_stride(strides.channel);
-}
-
-bool has_rows(const Form& form, const Strides& strides) {
-  return has_token_rows(strides) || has_channel_rows(form, strides);
-}
-
-bool keeps_holes(const Form& form, const extattn_call& call) {
-  return call.channels_first != 0 || has_channel_rows(form, strides_of_x(form, call));
+bool keeps_holes(const Form& form, const extattn_call& call, const TokenArray& x) {
+  return call.channels_first != 0 || (!form.self && x.has_channel_rows());
 }
 
 }  // namespace
 
+LiveSpan::LiveSpan(const extattn_call& call, size_t sample, std::uint32_t* places)
+    : count(call.tokens) {
+  if (call.mask == nullptr) return;
+  const size_t live = count = list_live_tokens(call, sample, places);
+  if (live == 0) return;
+  first = places[0];
+  count = places[live - 1] - first + 1;
+  if (count > live) holes = {call.mask + (sample * call.tokens) + first, places, count - live};
+}
+
 LiveTokens::Scratch LiveTokens::take_scratch(Arena& arena, const Form& form,
-                                             const extattn_call& call) {
+                                             const extattn_call& call, const TokenArray& x,
+                                             const TokenArray& y) {
   const bool is_masked = call.mask != nullptr;
-  const bool may_copy =
-      (is_masked && !keeps_holes(form, call)) || !has_rows(form, strides_of_x(form, call));
+  const bool may_copy = (is_masked && !keeps_holes(form, call, x)) || !can_use(form, x);
   return {arena.take<std::uint32_t>(is_masked ? 1 : 0, call.tokens).data,
-          arena.take(may_copy ? call.tokens : 0, form.channels()).data};
+          arena.take(may_copy ? call.tokens : 0, form.channels()).data,
+          arena.take(can_use(form, y) ? 0 : call.tokens, form.out_channels()).data};
 }
 
 LiveTokens::LiveTokens(const Form& form, const extattn_call& call, size_t index,
-                       const Scratch& scratch)
+                       const TokenArray& x, const TokenArray& y, const Scratch& scratch)
     : form_(&form),
       call_(&call),
       index_(index),
-      gathered_(scratch.gathered),
-      strides_(strides_of_x(form, call)),
-      count_(call.tokens) {
-  if (call.mask == nullptr) return;
-  count_ = list_live_tokens(call, index, scratch.places);
-  if (count_ == 0) return;
-  const size_t span = scratch.places[count_ - 1] - scratch.places[0] + 1;
-  if (span > count_) places_ = scratch.places;
-  if (span > count_ && !keeps_holes(form, call)) return;
-  first_ = scratch.places[0];
-  if (span > count_) holes_ = {call.mask + (index * call.tokens) + first_, places_, span - count_};
-  count_ = span;
+      x_(x.of_sample(index)),
+      y_(y.of_sample(index)),
+      scratch_(scratch),
+      span_(call, index, scratch.places),
+      moves_tokens_(span_.holes.count > 0 && !keeps_holes(form, call, x)) {}
+
+TokenArray LiveTokens::attention() const {
+  const size_t slots = form_->external ? form_->external->all_slots() : 0;
+  return {{{call_->attention + (index_ * call_->tokens * slots), slots}}, slots};
 }
 
 Sample LiveTokens::gather(const Team& team) const {
-  const extattn_call& call = *call_;
-  Sample sample{.tokens = count_, .holes = holes_};
-  if (!moves_tokens() && has_rows(*form_, strides_)) {
-    const bool channels_first = !has_token_rows(strides_);
-    sample.x = {{token_of(call, strides_, index_, first_),
-                 static_cast<size_t>(channels_first ? strides_.channel : strides_.token)},
-                channels_first};
+  Sample sample{x_.from(span_.first), y_.from(span_.first), count()};
+  sample.read_options(*call_, index_);
+  if (moves_tokens_) {
+    sample.moved_from = span_.holes.places;
   } else {
-    const Rows<float> rows{gathered_, form_->channels()};
-    team.parallel_for(count_, 1, [&](size_t, Range part) {
-      for (size_t i = part.begin; i < part.end; ++i)
-        copy_token(call, strides_, index_, moves_tokens() ? places_[i] : first_ + i, rows.stride,
-                   rows[i]);
+    sample.first_place += span_.first;
+    sample.holes = span_.holes;
+  }
+  if (moves_tokens_ || !can_use(*form_, x_)) {
+    const Rows<float> rows{scratch_.x, x_.channels()};
+    team.parallel_for(count(), 1, [&](size_t, Range part) {
+      part.in_steps(moves_tokens_ ? 1 : part.size(), [&](Range some) {
+        x_.from(moves_tokens_ ? sample.moved_from[some.begin] : span_.first + some.begin)
+            .read(some.size(), {rows.from(some.begin)});
+      });
     });
-    sample.x = {rows};
+    sample.x = {{rows}, rows.stride};
   }
-
-  const size_t width = form_->out_channels();
-  const bool channels_first = call.channels_first != 0;
-  const Tokens<float> y{
-      {call.y + (index_ * call.tokens * width), channels_first ? call.tokens : width},
-      channels_first};
-  sample.y = y.from(first_);
-  sample.limit_slots(call, index_);
-  if (call.attention != nullptr && form_->external) {
-    sample.attention =
-        call.attention + (((index_ * call.tokens) + first_) * form_->external->all_slots());
-  }
+  if (!can_use(*form_, y_)) sample.y = {{{scratch_.y, y_.channels()}}, y_.channels()};
+  if (call_->attention != nullptr) sample.attention = attention().rows()[span_.first];
+  if (call_->column_logsumexp != nullptr && form_->external)
+    sample.column_logsumexp = call_->column_logsumexp + (index_ * form_->external->all_slots());
   return sample;
 }
 
-void LiveTokens::scatter(float* results, size_t width, bool has_zeros_in_holes) const {
-  const Rows<float> rows{results, width};
-  size_t filled_from = call_->tokens;
-  if (places_ == nullptr || has_zeros_in_holes) {
-    std::fill(rows[first_ + count_], rows[filled_from], 0.0F);
-    filled_from = first_;
-  } else {
+void LiveTokens::spread(const TokenArray& results, bool has_zeros_in_holes) const {
+  const size_t end = span_.first + span_.count;
+  results.zero({end, call_->tokens});
+  if (span_.holes.count > 0 && !has_zeros_in_holes) {
     // From the back, so that nothing is overwritten before it has moved.
-    for (size_t live = count_ - holes_.count; live-- > 0;) {
-      const size_t token = places_[live];
-      if (moves_tokens()) std::memmove(rows[token], rows[live], width * sizeof(float));
-      std::fill(rows[token + 1], rows[filled_from], 0.0F);
+    size_t filled_from = end;
+    for (size_t live = span_.count - span_.holes.count; live-- > 0;) {
+      const size_t token = span_.holes.places[live];
+      if (moves_tokens_) results.move_token(span_.first + live, token);
+      results.zero({token + 1, filled_from});
       filled_from = token;
     }
   }
-  std::fill(rows[0], rows[filled_from], 0.0F);
+  results.zero({0, span_.first});
 }
 
 void LiveTokens::scatter() const {
-  const extattn_call& call = *call_;
-  if (count_ - holes_.count == call.tokens) return;
-  const size_t width = form_->out_channels();
-  const Rows<float> y{call.y + (index_ * call.tokens * width), call.tokens};
-  if (call.channels_first != 0) {
-    for (size_t channel = 0; channel < width; ++channel) scatter(y[channel], 1, true);
-  } else {
-    scatter(y.data, width, false);
-  }
-  if (call.attention != nullptr && form_->external) {
-    const size_t slots = form_->external->all_slots();
-    scatter(call.attention + (index_ * call.tokens * slots), slots, false);
-  }
+  if (!can_use(*form_, y_)) y_.from(span_.first).write(count(), {{scratch_.y, y_.channels()}});
+  if (span_.count - span_.holes.count == call_->tokens) return;
+  spread(y_, y_.has_channel_rows());
+  if (call_->attention != nullptr) spread(attention(), false);
 }
 
 }  // namespace extattn::runtime

@@ -5,42 +5,57 @@
 
 #include <cstdint>
 
-#include "runtime/common/arrays.h"
 #include "runtime/cpu/sample.h"
 #include "runtime/threads/team.h"
 
 namespace extattn::runtime {
 
+// The tokens from a sample's first live one to its last.
+struct LiveSpan {
+  size_t first = 0;
+  size_t count;
+  Holes holes;
+
+  // `places` has room for each token if there is a mask.
+  LiveSpan(const extattn_call& call, size_t sample, std::uint32_t* places);
+};
+
 class LiveTokens {
  public:
   struct Scratch {
     std::uint32_t* places;
-    float* gathered;
+    float* x;  // where the operator cannot use the caller's arrays
+    float* y;
   };
 
-  static Scratch take_scratch(Arena& arena, const Form& form, const extattn_call& call);
+  // x and y are the batch's.
+  static Scratch take_scratch(Arena& arena, const Form& form, const extattn_call& call,
+                              const TokenArray& x, const TokenArray& y);
 
-  LiveTokens(const Form& form, const extattn_call& call, size_t index, const Scratch& scratch);
+  LiveTokens(const Form& form, const extattn_call& call, size_t index, const TokenArray& x,
+             const TokenArray& y, const Scratch& scratch);
 
-  // Tokens that stay in their places, with rows that a kernel can read, are used where they are.
+  // Tokens that stay in their places are used where they are, if the operator can.
   [[nodiscard]] Sample gather(const Team& team) const;
 
   // Moves the results out to their tokens, and writes zeros for the others.
   void scatter() const;
 
  private:
-  [[nodiscard]] bool moves_tokens() const { return places_ != nullptr && holes_.mask == nullptr; }
-  void scatter(float* results, size_t width, bool has_zeros_in_holes) const;
+  [[nodiscard]] size_t count() const {
+    return span_.count - (moves_tokens_ ? span_.holes.count : 0);
+  }
+  void spread(const TokenArray& results, bool has_zeros_in_holes) const;
+  [[nodiscard]] TokenArray attention() const;
 
   const Form* form_;
   const extattn_call* call_;
   size_t index_;
-  float* gathered_;
-  Strides strides_;
-  size_t first_ = 0;                       // where results are written
-  size_t count_;                           // of the tokens that the operator sees
-  const std::uint32_t* places_ = nullptr;  // null where the live tokens are one run
-  Holes holes_;
+  TokenArray x_;
+  TokenArray y_;
+  Scratch scratch_;
+  LiveSpan span_;
+  bool moves_tokens_;
 };
 
 }  // namespace extattn::runtime

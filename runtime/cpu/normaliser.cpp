@@ -59,7 +59,7 @@ void Normaliser::weigh(const Scores& scores) const {
   }
 }
 
-void Normaliser::find_logsumexp(size_t chunks, size_t worker) const {
+void Normaliser::find_logsumexp(size_t chunks, size_t worker, float* kept) const {
   const size_t columns = form_->heads * padded_slots_;
   if (!form_->steps.has_column_step) {
     std::fill_n(scratch_.logsumexp[worker], columns, 0.0F);
@@ -74,6 +74,9 @@ void Normaliser::find_logsumexp(size_t chunks, size_t worker) const {
   }
   call_kernel(target_->column_logsumexp, columns, chunks, scratch_.peaks.data, scratch_.totals.data,
               scratch_.totals.stride, form_->steps.column_floor, scratch_.logsumexp[worker]);
+  for (size_t head = 0; kept != nullptr && head < form_->heads; ++head)
+    std::copy_n(scratch_.logsumexp[worker] + (head * padded_slots_), slots_,
+                kept + (head * form_->slots));
 }
 
 void Normaliser::rescale(const Products& products, const Scores& scores, size_t head, size_t worker,
@@ -104,8 +107,10 @@ Operand Normaliser::quantise(const Scores& scores, const Linear& values, size_t 
   return to;
 }
 
-void Normaliser::copy_out(Rows<const float> weights, size_t head, Rows<float> attention,
-                          size_t tokens) const {
+void Normaliser::add_extras(Block weights, size_t vectors, size_t head,
+                            const Extras& extras) const {
+  const auto& [dropout, attention, tokens] = extras;
+  dropout->apply(weights, slots_, vectors, head * form_->slots);
   if (attention.data == nullptr) return;
   const Rows<float> to = attention.from(0, head * form_->slots);
   scatter(*target_, weights, slots_, tokens, to);
@@ -114,13 +119,13 @@ void Normaliser::copy_out(Rows<const float> weights, size_t head, Rows<float> at
 }
 
 Operand Normaliser::finish(const Scores& scores, const Linear& values, size_t worker,
-                           const Operand& room, Rows<float> attention, size_t tokens) const {
+                           const Operand& room, const Extras& extras) const {
   const Products& plain = plain_products(*target_);
-  if (kept_ != Kept::logits && scores.heads.size() == 1) {
-    if (attention.data != nullptr) {
+  if (kept_ != Kept::logits && scores.heads.size() == 1 && !extras.dropout->is_on()) {
+    if (extras.attention.data != nullptr) {
       rescale(plain, scores, scores.heads.begin, worker, room);
-      copy_out({reinterpret_cast<float*>(room.words.data), room.words.stride}, scores.heads.begin,
-               attention, tokens);
+      add_extras({reinterpret_cast<float*>(room.words.data), room.words.stride}, scores.vectors,
+                 scores.heads.begin, extras);
     }
     rescale(values.products(), scores, scores.heads.begin, worker, shaped_for(values, room));
     return shaped_for(values, room);
@@ -134,21 +139,21 @@ Operand Normaliser::finish(const Scores& scores, const Linear& values, size_t wo
     } else {
       rescale(plain, scores, head, worker, {Operand::plain(own).words, room.terms});
     }
-    copy_out(own, head, attention, tokens);
+    add_extras(own, scores.vectors, head, extras);
   }
   return quantise(scores, values, worker, room);
 }
 
 Operand Normaliser::finish_short_samples(const Scores& scores, size_t sample_lanes,
                                          const Linear& values, const Operand& room,
-                                         Rows<float> attention, size_t tokens) const {
+                                         const Extras& extras) const {
   const Steps& steps = form_->steps;
   for (size_t head = scores.heads.begin; head < scores.heads.end; ++head) {
     const Block own{rows_of(scores, head), scores.block.stride};
     call_kernel(target_->weigh_short_samples, slots_, scores.vectors, own.data, own.stride,
                 scores.live, sample_lanes, steps.first, steps.has_column_step, steps.column_floor,
                 steps.ends_with_rows, steps.row_floor, form_->scale_by_tokens, own.data, own.data);
-    copy_out(own, head, attention, tokens);
+    add_extras(own, scores.vectors, head, extras);
   }
   return values.is_plain() ? Operand::plain(scores.block) : quantise(scores, values, 0, room);
 }

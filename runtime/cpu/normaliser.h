@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/common/form.h"
+#include "runtime/cpu/dropout.h"
 #include "runtime/cpu/linear.h"
 
 namespace extattn::runtime {
@@ -13,6 +14,14 @@ struct Scores {
   Range heads;
   size_t chunk;  // its index
   const std::int32_t* live;
+
+  // `all` holds those of every product, one after another.
+  static Scores of(const ExternalForm& form, PowerOfTwo lanes, size_t product, float* all,
+                   size_t tokens, size_t chunk, const std::int32_t* live) {
+    const size_t vectors = divide_up(tokens, lanes);
+    return {Block{all, form.memory_slots() * lanes}.from(product * vectors), vectors,
+            form.is_full() ? Range{0, form.heads} : Range{product, product + 1}, chunk, live};
+  }
 };
 
 // Turns scores into the operand of the read-out, by the steps of algorithm/external_attention.h.
@@ -24,6 +33,13 @@ class Normaliser {
     Rows<float> logsumexp;  // for each worker
     Rows<float> factors;    // for each worker
     float* zeros;
+  };
+
+  // What a call may ask of a chunk's finished weights.
+  struct Extras {
+    const Dropout* dropout;
+    Rows<float> attention;  // of [H, S], or null
+    size_t tokens;
   };
 
   static Scratch take_scratch(Arena& arena, const Target& target, const ExternalForm& form,
@@ -43,20 +59,19 @@ class Normaliser {
   void weigh(const Scores& scores) const;
 
   // The second, once every chunk is weighed. Each worker finds the columns' logsumexp for itself,
-  // which saves a hand-over, and then finishes its chunks. `attention` has rows of [H, S], or is
-  // null.
-  void find_logsumexp(size_t chunks, size_t worker) const;
+  // which saves a hand-over, and then finishes its chunks. `kept` gets it as [H, S], or is null.
+  void find_logsumexp(size_t chunks, size_t worker, float* kept) const;
   [[nodiscard]] Operand finish(const Scores& scores, const Linear& values, size_t worker,
-                               const Operand& room, Rows<float> attention, size_t tokens) const;
+                               const Operand& room, const Extras& extras) const;
 
   // Both passes at once, for samples that each have a run of `sample_lanes` lanes.
   [[nodiscard]] Operand finish_short_samples(const Scores& scores, size_t sample_lanes,
                                              const Linear& values, const Operand& room,
-                                             Rows<float> attention, size_t tokens) const;
+                                             const Extras& extras) const;
 
  private:
   [[nodiscard]] float* rows_of(const Scores& scores, size_t head) const;
-  void copy_out(Rows<const float> weights, size_t head, Rows<float> attention, size_t tokens) const;
+  void add_extras(Block weights, size_t vectors, size_t head, const Extras& extras) const;
 
   // The second pass on one head's kept exps.
   void rescale(const Products& products, const Scores& scores, size_t head, size_t worker,

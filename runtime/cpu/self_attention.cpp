@@ -160,10 +160,10 @@ void SelfAttention::read_out(const Destination& to, size_t queries, Range part, 
 
 void SelfAttention::run_queries(const Sample& sample, size_t queries, const Scratch& scratch,
                                 const Team& team) const {
-  const Probe probe(sample.tokens, cpu_.target->lanes, sample.x.rows.stride);
-  const SizeLimit limit = find_limit(probe, probe.rows_of(sample.x.rows), sample.tokens, scratch);
+  const Probe probe(sample.tokens, cpu_.target->lanes, sample.x.rows().stride);
+  const SizeLimit limit = find_limit(probe, probe.rows_of(sample.x.rows()), sample.tokens, scratch);
   team.parallel_for(sample.tokens, kTokenGroup, [&](size_t worker, Range part) {
-    project(sample.x.rows.from(part.begin), part, queries, limit, worker, scratch);
+    project(sample.x.rows().from(part.begin), part, queries, limit, worker, scratch);
   });
   attend(sample.tokens, queries, scratch, team);
   team.parallel_for(queries, kTokenGroup, [&](size_t worker, Range part) {

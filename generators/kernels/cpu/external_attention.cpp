@@ -1,39 +1,11 @@
-// The kernels between External Attention's two products, and its gate.
-//
-// A block here is one head's scores for a chunk of tokens, with a row for each slot. Each kernel
-// may write its blocks over the one that it reads.
-#include "generators/kernels/cpu/kernel.h"
+// The kernels between External Attention's two products, and its gate. Each may write its blocks
+// over the one that it reads.
+#include "generators/kernels/cpu/step_kernel.h"
 
 namespace extattn::kernels {
 namespace {
 
 using algorithm::with_axes;
-
-template <typename Derived>
-class StepKernel : public BlockKernel<Derived> {
- public:
-  In<3> scores{"scores"};
-  Count stride{"stride"};
-  In<2, int32_t> live{"live"};  // how many slots each token uses
-
- protected:
-  [[nodiscard]] algorithm::Plane plane() {
-    return {{row, this->rows}, {column, this->lanes(), this->vectors}};
-  }
-  [[nodiscard]] Expr is_live() { return live(column, vector) > 0; }
-
-  [[nodiscard]] Func scores_where(const Expr& condition) {
-    return define("live_scores", kBlock, Halide::select(condition, scores(kBlock), kNoLogit));
-  }
-
-  template <typename... Blocks>
-  void finish(Blocks&... results) {
-    this->as_block(scores, stride, this->rows);
-    (this->as_block(results, stride, this->rows), ...);
-    this->for_each_token(live);
-    BlockKernel<Derived>::finish();
-  }
-};
 
 // The first pass. Only those that keep the exps or logits of the columns' own step give a peak.
 class Weigh : public StepKernel<Weigh> {

@@ -1,4 +1,7 @@
 // The kernels that move matrices, and the layers around attention that are no product.
+#include <type_traits>
+
+#include "generators/algorithm/half_floats.h"
 #include "generators/kernels/cpu/kernel.h"
 
 namespace extattn::kernels {
@@ -17,6 +20,29 @@ class Transpose : public Kernel<Transpose> {
     place(stages);
   }
 };
+
+// Between rows of floats and of their bits in bf16 or fp16.
+template <typename From, typename To>
+class Convert : public BlockKernel<Convert<From, To>> {
+ public:
+  In<2, From> from{"from"};  // `vectors` counts the columns
+  Count from_stride{"from_stride"};
+  Count to_stride{"to_stride"};
+  GeneratorInput<bool> is_bfloat{"is_bfloat"};
+  Out<2, To> to{"to"};
+
+  void generate() {
+    const auto convert =
+        std::is_same_v<To, float> ? algorithm::widened_half : algorithm::rounded_to_half;
+    to(column, row) = convert(from(column, row), is_bfloat);
+    this->lay_out(from, {{this->vectors, 1}, {this->rows, from_stride}});
+    this->lay_out(to, {{this->vectors, 1}, {this->rows, to_stride}});
+    this->blocks().convert(to, is_bfloat);
+    this->finish();
+  }
+};
+using FromHalves = Convert<uint16_t, float>;
+using ToHalves = Convert<float, uint16_t>;
 
 class Turn : public Kernel<Turn> {
  public:
@@ -94,6 +120,8 @@ class Softmax : public Kernel<Softmax> {
 }  // namespace extattn::kernels
 
 HALIDE_REGISTER_GENERATOR(extattn::kernels::Transpose, transpose)
+HALIDE_REGISTER_GENERATOR(extattn::kernels::FromHalves, from_halves)
+HALIDE_REGISTER_GENERATOR(extattn::kernels::ToHalves, to_halves)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::Turn, turn)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::Rotate, rotate)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::LayerNorm, layer_norm)

@@ -125,7 +125,7 @@ class CrossEA(_Block):
     [B*D, S, 1, 1].
     """
 
-    precision = "f32"
+    precision: str | None = None
 
     def __init__(self, norm: Affine) -> None:
         super().__init__()
@@ -134,7 +134,7 @@ class CrossEA(_Block):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "precision":
-            choice(name, value, PRECISIONS)
+            choice(name, value, (*PRECISIONS, None))
         elif name in OPTIONS:
             raise AttributeError(f"{name} cannot be assigned: this block's form is fixed")
         super().__setattr__(name, value)

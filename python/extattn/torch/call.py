@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from .._form import Form, Sizes
@@ -35,6 +36,9 @@ class Call(NamedTuple):
     channels_first: bool = False
     return_attention: bool = False
     return_used_slots: bool = False
+    dtype: torch.dtype | None = None  # of the kernels' y, if not x's
+    dropout: float = 0.0
+    seed: Tensor | None = None  # for the kernels' dropout
 
 
 def check_form(form: Form, sizes: Sizes) -> None:
@@ -45,6 +49,11 @@ def check_form(form: Form, sizes: Sizes) -> None:
         raise ValueError(f"sa_heads ({form.sa_heads}) must divide channels ({sizes.channels})")
     if (form.over == "grid") != (form.grid is not None):
         raise ValueError(f"over='grid' and a grid go together, not {form.over!r} and {form.grid}")
+
+
+def check_dropout(dropout: float) -> None:
+    if not 0 <= dropout < 1:
+        raise ValueError(f"dropout must be at least 0 and below 1, not {dropout}")
 
 
 def _expect(name: str, axes: str, wanted: Sequence[int], tensor: Tensor | None, x: Tensor) -> None:

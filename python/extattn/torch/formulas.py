@@ -3,6 +3,8 @@
 Both ONNX exporters must follow them with any B and N, so no branch depends on those.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -12,6 +14,8 @@ from . import modes
 from .call import Call, Weights, check
 from .normalisation import Axes, normalise
 from .self_attention import self_attention
+
+External = Callable[[Form, Call, bool], list[Tensor]]
 
 
 def zero_padding(x: Tensor, mask: Tensor | None, channels_first: bool = False) -> Tensor:
@@ -83,6 +87,12 @@ class _Layout:
             return attention.permute(0, tokens, slots).unsqueeze(2)
         return attention.permute(0, tokens, heads, slots)
 
+    def from_returned(self, attention: Tensor) -> Tensor:
+        tokens, heads, slots = self.axes
+        if heads is None:
+            return attention.squeeze(2).movedim((1, 2), (tokens, slots))
+        return attention.movedim((1, 2, 3), (tokens, heads, slots))
+
 
 def _gate(x: Tensor, weights: Weights, mask: Tensor | None, channels_first: bool) -> Tensor:
     """The share of the slots that each sample asks for. Padding must be zero."""
@@ -94,6 +104,21 @@ def _gate(x: Tensor, weights: Weights, mask: Tensor | None, channels_first: bool
         mean = x.sum(tokens) / mask.to(x.dtype).sum(1, keepdim=True).clamp(min=1)
     logit: Tensor = (mean * weights.gate_weight.to(x.dtype)).sum(1)
     return (logit if weights.gate_bias is None else logit + weights.gate_bias).sigmoid()
+
+
+def gated_slots(
+    x: Tensor, weights: Weights, call: Call, slots: int
+) -> tuple[Tensor, Tensor | None]:
+    """Each sample's count, and if the gate is learning its straight-through estimator.
+
+    That is zeros of [B, S], with the gradient of fading in each slot near the cut.
+    """
+    wanted = _gate(x, weights, call.mask, call.channels_first) * slots
+    counts = wanted.detach().nan_to_num(1).long().clamp(min=1)
+    if not (wanted.requires_grad or modes.is_transformed()) or modes.is_for_onnx():
+        return counts, None
+    fade = (wanted.unsqueeze(1) - torch.arange(1, slots + 1, device=x.device)).sigmoid()
+    return counts, fade - fade.detach()
 
 
 def _read_values(
@@ -122,7 +147,10 @@ def add_idle_slots(form: Form, call: Call, y: Tensor, idle: Tensor) -> Tensor:
     return zero_padding(y + constant, call.mask, call.channels_first).to(y.dtype)
 
 
-def external_attention(form: Form, call: Call, with_idle_slots: bool) -> list[Tensor]:
+def external_attention(
+    form: Form, call: Call, with_idle_slots: bool, kept: Tensor | None = None
+) -> list[Tensor]:
+    """kept [B, N, H, S] says which weights dropout keeps, if that is not to be drawn."""
     x, mask, active_slots = call.x, call.mask, call.active_slots
     weights, for_onnx = Weights(*call.weights), modes.is_for_onnx()
     has_own_gains = mask is not None or call.return_attention or with_idle_slots
@@ -139,24 +167,23 @@ def external_attention(form: Form, call: Call, with_idle_slots: bool) -> list[Te
     # The weights of l2_softmax differ by too little for a 16-bit float.
     scores = narrow.to(torch.promote_types(narrow.dtype, torch.float32))
 
-    wanted = used = idle = None
+    fade = used = idle = None
     if has_gate:
-        wanted = _gate(x, weights, mask, call.channels_first) * slots
-        active_slots = wanted.detach().nan_to_num(1).long().clamp(min=1)
+        active_slots, fade = gated_slots(x, weights, call, slots)
     if active_slots is not None:
-        ranks = torch.arange(1, slots + 1, device=x.device)
-        used = ranks <= active_slots.unsqueeze(1)
+        used = torch.arange(1, slots + 1, device=x.device) <= active_slots.unsqueeze(1)
         idle = (~used).to(scores.dtype) if with_idle_slots else None
     attention = normalise(form, scores, axes, mask, used)
 
-    if wanted is not None and (wanted.requires_grad or modes.is_transformed()) and not for_onnx:
-        # Straight through: this adds zero, and has the gradient of fading in each slot near the
-        # cut, with the weights that it would have if all were used.
-        fade = (wanted.unsqueeze(1) - ranks).sigmoid()
-        fade = fade - fade.detach()
+    if fade is not None:
+        # A slot fades in with the weights that it would have if all were used.
         unlimited = normalise(form, scores.detach(), axes, mask, None)
         attention = attention + axes.along(axes.slots, fade) * unlimited
         idle = None if idle is None else idle - fade
+    if kept is not None:
+        attention = attention * layout.from_returned(kept) / (1 - call.dropout)
+    elif call.dropout:
+        attention = functional.dropout(attention, call.dropout)
 
     y = _read_values(layout, attention, weights, narrow.dtype)
     if idle is not None:
@@ -186,9 +213,11 @@ def _low_pass(form: Form, x: Tensor) -> Tensor:
     return _sum_of_three(_sum_of_three(image, 1), 2).reshape(x.shape) / 9
 
 
-def _both_branches(form: Form, call: Call, with_idle_slots: bool) -> list[Tensor]:
+def _both_branches(
+    form: Form, call: Call, with_idle_slots: bool, external: External
+) -> list[Tensor]:
     low = _low_pass(form, call.x)
-    slow, *others = external_attention(form, Call(low, *call[1:]), with_idle_slots)
+    slow, *others = external(form, Call(low, *call[1:]), with_idle_slots)
     assert form.sa_heads is not None
     fast = self_attention(call.x - low, call.weights[6:], form.sa_heads, form.window, call.mask)
     return [zero_padding(slow + fast, call.mask), *others]
@@ -200,17 +229,19 @@ def _reorder(values: Tensor, order: Tensor) -> Tensor:
     return values.flatten(0, 1).index_select(0, (firsts + order).flatten()).reshape(values.shape)
 
 
-def hybrid_attention(form: Form, call: Call, with_idle_slots: bool) -> list[Tensor]:
+def hybrid_attention(
+    form: Form, call: Call, with_idle_slots: bool, external: External = external_attention
+) -> list[Tensor]:
     x, weights, mask = call[:3]
     if mask is None:
-        return _both_branches(form, call, with_idle_slots)
+        return _both_branches(form, call, with_idle_slots, external)
     # Live tokens move to the front, so that they are each other's neighbours.
     steps = torch.arange(x.shape[1], device=x.device).expand_as(mask)
     seen, count = mask.long().cumsum(1), mask.long().sum(1, keepdim=True)
     places = torch.where(mask, seen - 1, count + steps - seen)
     order = torch.zeros_like(places).scatter(1, places, steps)
     packed = Call(_reorder(zero_padding(x, mask), order), weights, steps < count, *call[3:])
-    outputs = _both_branches(form, packed, with_idle_slots)
+    outputs = _both_branches(form, packed, with_idle_slots, external)
     return [_reorder(output, places) if output.ndim > 1 else output for output in outputs]
 
 

@@ -8,13 +8,13 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from .._form import Form
-from . import formulas, kernels, modes
-from .call import Call, Weights, check, check_x
+from . import formulas, kernels, modes, training
+from .call import Call, Weights, check, check_dropout, check_x
 
 Counts = Tensor | Sequence[int] | int | None
 
 
-def _output_type(x: Tensor) -> torch.dtype:
+def output_type(x: Tensor) -> torch.dtype:
     """That of a linear layer."""
     if torch._C._is_any_autocast_enabled() and x.dtype is not torch.float64:
         device = x.device.type
@@ -23,9 +23,19 @@ def _output_type(x: Tensor) -> torch.dtype:
     return x.dtype
 
 
-def _by_kernels(form: Form, call: Call, with_idle_slots: bool) -> list[Tensor]:
-    if call.x.dtype is not torch.float32:
-        call = Call(call.x.float(), *call[1:])
+def precision_for(dtype: torch.dtype) -> str:
+    """On a CPU, for a call that names none."""
+    return "bf16" if dtype is torch.bfloat16 else "f32"
+
+
+def _serve(form: Form, call: Call, with_idle_slots: bool) -> list[Tensor]:
+    if call.x.is_cpu:
+        form = (
+            form if form.precision else form._replace(precision=precision_for(output_type(call.x)))
+        )
+    else:  # a GPU's kernels have only f32
+        form = form._replace(precision=form.precision or "f32")
+        call = call._replace(x=call.x.float(), dtype=torch.float32)
     if not with_idle_slots:
         return kernels.run(form, call)
     y, *others, used = kernels.run(form, call._replace(return_used_slots=True))
@@ -35,10 +45,23 @@ def _by_kernels(form: Form, call: Call, with_idle_slots: bool) -> list[Tensor]:
     return [y, *others, used] if call.return_used_slots else [y, *others]
 
 
+def _train(form: Form, call: Call, with_idle_slots: bool) -> list[Tensor]:
+    if form.precision in (None, "int8"):
+        form = form._replace(precision=precision_for(output_type(call.x)))
+    if call.dropout:
+        call = call._replace(seed=torch.randint(2**63 - 1, (), device="cpu"))
+    return training.run(form, call, with_idle_slots)
+
+
 def _run(form: Form, call: Call, with_idle_slots: bool) -> list[Tensor]:
-    path = _by_kernels if kernels.can_serve(call) else formulas.run
-    outputs, dtype = path(form, call, with_idle_slots), _output_type(call.x)
-    return outputs if outputs[0].dtype is dtype else [outputs[0].to(dtype), *outputs[1:]]
+    path: formulas.External = formulas.run
+    if kernels.can_serve(call):
+        if not (call.dropout or kernels.is_learning(call)):
+            path = _serve
+        elif kernels.can_train(call):
+            path = _train
+    y, *others = path(form, call, with_idle_slots)
+    return [y if y.dtype is call.dtype else y.to(call.dtype), *others]
 
 
 def _dense(tensor: Any) -> Any:
@@ -85,6 +108,7 @@ def attend(
     return_attention: bool = False,
     return_used_slots: bool = False,
     with_idle_slots: bool = False,
+    dropout: float = 0.0,
 ) -> Any:
     """y, or a tuple of y and what else is asked for. Weights are in the order of Weights."""
     if not isinstance(x, Tensor) or not x.is_floating_point():
@@ -94,8 +118,8 @@ def attend(
     if x.is_nested:
         if mask is not None or channels_first:
             raise ValueError("a nested x must be [B, N, D], and takes no mask")
-        extras = return_attention, return_used_slots, with_idle_slots
-        return _attend_nested(form, weights, x, active_slots, False, *extras)
+        options = return_attention, return_used_slots, with_idle_slots, dropout
+        return _attend_nested(form, weights, x, active_slots, False, *options)
     x, mask, weights = _dense(x), _dense(mask), [_dense(weight) for weight in weights]
     counts = None if active_slots is None else _slot_counts(active_slots, x)
 
@@ -114,7 +138,8 @@ def attend(
         if not modes.is_traced():
             check_x(x, form.sizes(weights[0].shape, weights[1].shape).channels, True)
         x, channels_first = x.transpose(1, 2), False
-    call = Call(x, weights, mask, counts, channels_first, return_attention, return_used_slots)
+    extras = return_attention, return_used_slots, output_type(x), dropout
+    call = Call(x, weights, mask, counts, channels_first, *extras)
     y, *others = _run(form, call, with_idle_slots)
     if transposed:
         y = y.transpose(1, 2)
@@ -140,7 +165,8 @@ def external_attention(
     channels_first: bool = False,
     return_attention: bool = False,
     return_used_slots: bool = False,
-    precision: str = "f32",
+    precision: str | None = None,
+    dropout: float = 0.0,
 ) -> Any:
     """External Attention with the given memories, which may have a first axis of B."""
     form = Form(norm, heads, head_mode, eps, precision, scale_by_tokens=scale_by_tokens)
@@ -148,6 +174,6 @@ def external_attention(
     for name, weight in zip(Weights._fields, weights, strict=False):
         if not isinstance(weight, Tensor) and (weight is not None or name in ("mk", "mv")):
             raise TypeError(f"{name} must be a tensor, not {type(weight)}")
-    return attend(
-        form, weights, x, mask, active_slots, channels_first, return_attention, return_used_slots
-    )
+    check_dropout(dropout)
+    extras = return_attention, return_used_slots, False, dropout
+    return attend(form, weights, x, mask, active_slots, channels_first, *extras)

@@ -3,13 +3,25 @@
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad
+
+
+def is_ordinary(tensor: Tensor) -> bool:
+    """Any other subclass may keep its values elsewhere, or give operations its own meaning."""
+    return type(tensor) in (Tensor, nn.Parameter, FakeTensor, FunctionalTensor)
 
 
 def is_recorded() -> bool:
     """Whether a compiler, an exporter or a dispatch mode sees each operation."""
     return torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() > 0
+
+
+def is_watched(tensor: Tensor) -> bool:
+    """Whether what is done to it must go through the dispatcher."""
+    return is_recorded() or type(tensor) is not Tensor
 
 
 def is_traced() -> bool:
@@ -25,6 +37,11 @@ def is_for_onnx() -> bool:
 def is_transformed() -> bool:
     """By torch.func or forward-mode AD, which follow tensors that do not require gradients."""
     return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+
+
+def is_batched(gradient: Tensor) -> bool:
+    """Whether it stands for many, as in a vectorised Jacobian."""
+    return is_transformed() or torch._C._functorch.is_legacy_batchedtensor(gradient)
 
 
 def at_least(size: Any, least: int) -> Any:

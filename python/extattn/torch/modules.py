@@ -1,13 +1,15 @@
 """The attention modules."""
 
+from numbers import Real
 from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from .._form import Form, Sizes, choice, count
-from .call import Weights, check_form
-from .functional import Counts, attend
+from . import serving
+from .call import Weights, check_dropout, check_form
+from .functional import Counts, attend, output_type, precision_for
 from .heads import with_idle_slots_as_heads
 from .memory import INITS, Memory
 
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from .._native import Operator
 
 # The other options decide the shapes of the parameters, or what their values mean.
-_ASSIGNABLE = ("precision", "eps", "window", "channels_first", "plain", "init")
+_ASSIGNABLE = ("precision", "eps", "window", "channels_first", "plain", "init", "dropout")
 _SWITCHES = {"bias": "key_bias", "sa_bias": "qkv_bias", "gate": "gate_weight"}  # and what they add
 _HYBRID_OPTIONS = ("sa_heads", "over", "grid", "window")
 OPTIONS = frozenset((*Form._fields, *Sizes._fields, *_ASSIGNABLE, *_SWITCHES))
@@ -30,6 +32,8 @@ class _Attention(Memory):
     """What the modules share: the call, the gate, the options and the export."""
 
     channels_first = False
+    dropout = 0.0
+    _packed: serving.Packed | None = None
     gate_weight: nn.Parameter
     gate_bias: nn.Parameter
 
@@ -57,6 +61,13 @@ class _Attention(Memory):
         return_used_slots: bool = False,
     ) -> Any:
         """y, or a tuple of y and what else is asked for. mask [B, N] is true for live tokens."""
+        # A subclass may have a layer of that name.
+        dropout = self.dropout if self.training and isinstance(self.dropout, Real) else 0.0
+        has_options = dropout or return_attention or return_used_slots or active_slots is not None
+        if not has_options and serving.is_plain_call(x, mask):
+            y = self._serve(x, mask)
+            if y is not None:
+                return y
         return attend(
             self.form,
             self._weights(),
@@ -67,6 +78,36 @@ class _Attention(Memory):
             return_attention,
             return_used_slots,
             self._counts_idle_slots(),
+            float(dropout),
+        )
+
+    def _serve(self, x: Tensor, mask: Tensor | None) -> Tensor | None:
+        """None for whatever is unusual or wrong, which the general way then serves or explains."""
+        if self.channels_first and (x.ndim < 3 or x.stride(1) == 1):
+            return None
+        dtype = output_type(x)
+        precision = self.form.precision or precision_for(dtype)
+        parameters = [each for each in self._parameters.values() if each is not None]
+        try:
+            packed = self._packed
+            if packed is None or not packed.is_current(precision, parameters):
+                if not self._can_stay_packed(parameters):
+                    return None
+                form = self.form._replace(precision=precision)
+                packed = vars(self)["_packed"] = serving.Packed(form, parameters, self._weights)
+            return packed(x, mask, self.channels_first, dtype)
+        except (BufferError, ImportError, IndexError, RuntimeError, TypeError, ValueError):
+            return None
+
+    def _can_stay_packed(self, parameters: list[nn.Parameter]) -> bool:
+        """Whether the output depends on nothing but those. Pruning, for one, makes it do so."""
+        return (
+            type(self).__module__ == __name__
+            and all(type(each) is nn.Parameter and each.is_contiguous() for each in parameters)
+            and not any(isinstance(vars(self).get(name), Tensor) for name in Weights._fields)
+            and not self._buffers.keys() & set(Weights._fields)
+            and not self._counts_idle_slots()
+            and not (self.channels_first and self.form.sa_heads is not None)
         )
 
     def operator_arguments(self) -> dict[str, Any]:
@@ -74,7 +115,7 @@ class _Attention(Memory):
         form, weights = self.form, Weights(*self._weights())
         if self._counts_idle_slots():
             form, weights = with_idle_slots_as_heads(form, weights)
-        arguments = form._asdict()
+        arguments = form._replace(precision=form.precision or "f32")._asdict()
         if form.sa_heads is None:
             arguments = {name: v for name, v in arguments.items() if name not in _HYBRID_OPTIONS}
         for name, weight in weights._asdict().items():
@@ -100,7 +141,12 @@ class _Attention(Memory):
             raise
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name != "training":
+            vars(self).pop("_packed", None)
         if name not in OPTIONS or is_layer_or_weight(value) or "form" not in vars(self):
+            super().__setattr__(name, value)
+        elif name == "dropout":
+            check_dropout(value)
             super().__setattr__(name, value)
         elif name not in _ASSIGNABLE or (name == "window" and self.form.sa_heads is None):
             weight = _SWITCHES.get(name)
@@ -115,6 +161,10 @@ class _Attention(Memory):
         else:
             choice(name, value, INITS if name == "init" else (False, True))
             super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()  # type: ignore[no-untyped-call]
+        return {name: value for name, value in state.items() if name != "_packed"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # 0.2.0 stored an option that was assigned, and ignored it.
@@ -142,11 +192,12 @@ class ExternalAttention(_Attention):
         channels_first: bool = False,
         init: str = "normal",
         plain: bool = False,
-        precision: str = "f32",
+        precision: str | None = None,
+        dropout: float = 0.0,
     ) -> None:
         sizes = Sizes(channels, slots, channels if out_channels is None else out_channels)
         super().__init__(Form(norm, heads, head_mode, eps, precision), sizes, bias, init, plain)
-        self.channels_first = channels_first
+        self.channels_first, self.dropout = channels_first, dropout
         Memory.reset_parameters(self)
 
 
@@ -202,13 +253,14 @@ class HybridAttention(_Attention):
         channels_first: bool = False,
         init: str = "normal",
         plain: bool = False,
-        precision: str = "f32",
+        precision: str | None = None,
+        dropout: float = 0.0,
     ) -> None:
         grid = grid and cast(tuple[int, int], tuple(grid))  # a list could not be a cache's key
         self_attention = count("sa_heads", sa_heads), over, grid, window
         form = Form(norm, heads, head_mode, eps, precision, *self_attention)
         super().__init__(form, Sizes(channels, slots, channels), bias, init, plain)
-        self.channels_first = channels_first
+        self.channels_first, self.dropout = channels_first, dropout
         self.qkv = nn.Parameter(torch.empty(3 * channels, channels))
         self.out = nn.Parameter(torch.empty(channels, channels))
         self.qkv_bias = nn.Parameter(torch.empty(3 * channels)) if sa_bias else None

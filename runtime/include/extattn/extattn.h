@@ -1,4 +1,4 @@
-/* extattn: External Attention, self-attention and their hybrid, on f32 arrays.
+/* extattn: External Attention, self-attention and their hybrid.
  *
  * B counts samples, N tokens, D channels, H heads and S the slots of a head; dh is D / H. Arrays
  * are dense and row-major, and weights are [out, in], as torch.nn.Linear stores them. Zero is the
@@ -50,8 +50,8 @@ typedef struct extattn_thread_pool {
   void* context;
 } extattn_thread_pool;
 
-/* The arithmetic of the matrix products. Arrays are f32 at every precision. Where the CPU lacks the
- * instruction, or a product is too small to gain from it, a wider type is used. */
+/* The arithmetic of the matrix products. It has no say in the type of the arrays. Where the CPU
+ * lacks the instruction, or a product is too small to gain from it, a wider type is used. */
 typedef enum extattn_precision {
   EXTATTN_F32 = 0,
   EXTATTN_BF16 = 1,
@@ -168,6 +168,32 @@ typedef struct extattn_quantised {
   int y_bits; /* 8 or 16 */
 } extattn_quantised;
 
+typedef enum extattn_type {
+  EXTATTN_FLOAT32 = 0,
+  EXTATTN_BFLOAT16 = 1,
+  EXTATTN_FLOAT16 = 2
+} extattn_type;
+
+/* Arrays of other types in place of x and y. Strides count their elements. */
+typedef struct extattn_typed {
+  const void* x;
+  extattn_type x_type;
+  void* y;
+  extattn_type y_type;
+} extattn_typed;
+
+/* The gradients of a loss. Each has its own array's shape and type. The first is read, and each of
+ * the others is overwritten, or if it is NULL is not computed. */
+typedef struct extattn_gradients {
+  const void* y;
+  const ptrdiff_t* y_strides; /* optional, as x_strides */
+  void* x;
+  float* mk;
+  float* mv;
+  float* key_bias;
+  float* value_bias;
+} extattn_gradients;
+
 typedef struct extattn_call {
   size_t batch;
   size_t tokens;
@@ -190,6 +216,14 @@ typedef struct extattn_call {
   int on_device;
   void* stream;                       /* a cudaStream_t */
   const extattn_quantised* quantised; /* x and y are then NULL */
+  const extattn_typed* typed;         /* likewise */
+  /* The rest is for training EA. */
+  float dropout; /* the probability that an attention weight is dropped: at least 0, and below 1 */
+  uint64_t seed; /* decides which are */
+  float* column_logsumexp; /* [B, H, S]. A forward pass writes it, and the backward pass reads it */
+  /* Makes this the backward pass of a call with the same inputs. It has no y, and no other outputs.
+   * The operator must have weights_per_call, and a gate's choice comes as active_slots. */
+  const extattn_gradients* gradients;
 } extattn_call;
 
 /* The workspace that a call needs. x, y and the workspace may still be NULL; no array is read. */

@@ -1,0 +1,135 @@
+"""Hands tensors to the compiled extension. Each call brings the weights."""
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
+
+from .._form import Form, Sizes
+from .call import Call
+
+if TYPE_CHECKING:
+    from .._native import Operator
+
+
+class RefusedError(Exception):
+    """There is no extension, or the call is wrong or past one of its limits."""
+
+
+@functools.lru_cache(maxsize=256)
+def operator_for(
+    form: Form, mk: torch.Size, mv: torch.Size, threads: int, gpu: int | None
+) -> tuple["Operator", Sizes] | None:
+    """None if there is no extension, or it refuses this device, precision or size."""
+    try:
+        from .._operators import weightless
+
+        target = None if gpu is None else "cuda"
+        return weightless(form, mk, mv, threads, target, gpu), form.sizes(mk, mv)
+    except (ImportError, ValueError):
+        return None
+
+
+def _operator(form: Form, call: Call) -> tuple["Operator", Sizes]:
+    x, (mk, mv, *_) = call.x, call.weights
+    threads, gpu = (1, x.get_device()) if x.is_cuda else (torch.get_num_threads(), None)
+    # ROCm's devices are called "cuda" too.
+    if (x.is_cuda and torch.version.hip) or not (
+        found := operator_for(form, mk.shape, mv.shape, threads, gpu)
+    ):
+        raise RefusedError
+    return found
+
+
+def empty_outputs(form: Form, sizes: Sizes, call: Call) -> list[Tensor]:
+    x, (batch, rows, columns) = call.x, call.x.shape
+    if call.channels_first:
+        tokens, rows = columns, sizes.out_channels
+    else:
+        tokens, columns = rows, sizes.out_channels
+    outputs = [x.new_empty(batch, rows, columns, dtype=call.dtype)]
+    if call.return_attention:
+        outputs.append(x.new_empty(batch, tokens, form.heads, sizes.slots, dtype=torch.float32))
+    if call.return_used_slots:
+        outputs.append(x.new_empty(batch, dtype=torch.int64))
+    return outputs
+
+
+def empty_logsumexp(form: Form, sizes: Sizes, x: Tensor) -> Tensor:
+    return x.new_empty(x.shape[0], form.heads, sizes.slots, dtype=torch.float32)
+
+
+def empty_gradients(call: Call, wanted: Sequence[bool]) -> list[Tensor]:
+    """Those that are wanted, of x and of the weights."""
+    x, types = call.x, (call.x.dtype, *[torch.float32] * len(call.weights))
+    inputs = zip((x, *call.weights), types, wanted, strict=True)
+    return [x.new_empty(each.shape, dtype=dtype) for each, dtype, wants in inputs if wants]
+
+
+def _workspace(x: Tensor, size: int) -> object:
+    """PyTorch reuses it only for later work on this stream, so it may be freed once queued."""
+    return to_dlpack(x.new_empty(size, dtype=torch.uint8))
+
+
+def share(tensor: Tensor) -> Any:
+    # to_dlpack takes parameters, and is far quicker than Tensor.__dlpack__.
+    return to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor)
+
+
+def share_weight(weight: Tensor) -> object:
+    return share((weight if weight.dtype is torch.float32 else weight.float()).contiguous())
+
+
+def _inputs(call: Call, logsumexp: Tensor | None) -> tuple[object, ...]:
+    mask, counts = call.mask, call.active_slots
+    return (
+        [None if w is None else share_weight(w) for w in call.weights],
+        share(call.x),
+        None if mask is None else to_dlpack(mask.contiguous()),
+        None if counts is None else share(counts.contiguous()),
+        call.channels_first,
+        call.dropout,
+        0 if call.seed is None else int(call.seed),
+        None if logsumexp is None else to_dlpack(logsumexp),
+    )
+
+
+def forward(form: Form, call: Call, keeps_logsumexp: bool = False) -> list[Tensor]:
+    """y and what else the call asks for, and last each column's logsumexp if that is kept."""
+    x, (operator, sizes) = call.x, _operator(form, call)
+    allocate, stream = None, 0
+    if x.is_cuda:
+        # torch.cuda.current_stream builds an object, which takes about as long as a launch.
+        stream = torch._C._cuda_getCurrentRawStream(x.get_device())
+        allocate = functools.partial(_workspace, x)
+    outputs = empty_outputs(form, sizes, call)
+    logsumexp = empty_logsumexp(form, sizes, x) if keeps_logsumexp else None
+    try:
+        operator._run(
+            _inputs(call, logsumexp),
+            to_dlpack(outputs[0]),
+            to_dlpack(outputs[1]) if call.return_attention else None,
+            to_dlpack(outputs[-1]) if call.return_used_slots else None,
+            allocate,
+            stream,
+        )
+    except (ValueError, BufferError) as error:
+        raise RefusedError(str(error)) from None
+    return outputs if logsumexp is None else [*outputs, logsumexp]
+
+
+def backward(
+    form: Form, call: Call, logsumexp: Tensor, of_y: Tensor, wanted: Sequence[bool]
+) -> list[Tensor]:
+    gradients = empty_gradients(call, wanted)
+    # The gradient of a sum has no strides at all, and the kernels would read it value by value.
+    if 1 not in of_y.stride()[1:]:
+        of_y = of_y.contiguous()
+    shared = map(to_dlpack, gradients)
+    _operator(form, call)[0]._run_backward(
+        _inputs(call, logsumexp), share(of_y), [next(shared) if w else None for w in wanted]
+    )
+    return gradients
