@@ -12,17 +12,17 @@ from .plain import Plain
 from .runner import OURS, Runner
 
 
-def _inputs(case: Case, device: str) -> list[torch.Tensor]:
+def inputs(case: Case, device: str = "cpu") -> list[torch.Tensor]:
     return [torch.from_numpy(a).to(device) for a in case.inputs]
 
 
 def peers(case: Case, device: str, with_compiled: bool) -> Iterator[Runner]:
-    module, inputs = Plain(case).to(device), _inputs(case, device)
-    yield Runner("torch", "f32", functools.partial(module, *inputs))
+    module, given = Plain(case).to(device), inputs(case, device)
+    yield Runner("torch", "f32", functools.partial(module, *given))
 
     def in_bf16() -> torch.Tensor:
         with torch.autocast(device, torch.bfloat16):
-            return torch.as_tensor(module(*inputs))
+            return torch.as_tensor(module(*given))
 
     if device == "cpu":
         yield Runner("torch", "bf16", in_bf16)
@@ -30,10 +30,10 @@ def peers(case: Case, device: str, with_compiled: bool) -> Iterator[Runner]:
         torch.compiler.reset()
         # Freezing is what lets Inductor pack the weights ahead of time.
         compiled = torch.compile(module, dynamic=False, options={"freezing": True})
-        yield Runner("torch.compile", "f32", functools.partial(compiled, *inputs))
+        yield Runner("torch.compile", "f32", functools.partial(compiled, *given))
 
 
-def ours(case: Case, device: str, precision: str) -> Runner:
+def module_for(case: Case, precision: str | None) -> torch.nn.Module:
     channels = case.x.shape[1 if case.channels_first else 2]
     slots = case.weights[0].shape[-2]
     module: torch.nn.Module
@@ -46,5 +46,9 @@ def ours(case: Case, device: str, precision: str) -> Runner:
         )
     names = ("mk", "mv", "qkv", "out")
     module.load_state_dict(dict(zip(names, map(torch.from_numpy, case.weights), strict=False)))
-    call = functools.partial(module.to(device), *_inputs(case, device))
+    return module
+
+
+def ours(case: Case, device: str, precision: str) -> Runner:
+    call = functools.partial(module_for(case, precision).to(device), *inputs(case, device))
     return Runner(f"{OURS}.torch", precision, call)

@@ -6,7 +6,7 @@ from extattn.report.document import Cell, Table, cell, describe, pivot, ratio_ce
 from extattn.report.metrics import metric, number, times
 from extattn.report.ratios import contests
 from extattn.report.results import OURS
-from extattn.report.runs import Run
+from extattn.report.runs import Run, grouped
 from extattn.report.sections import listings, peers, roofline, scaling
 from extattn.report.spread import geometric_mean
 
@@ -88,6 +88,29 @@ def on_gpu(*runs: Run) -> Table:
     return pivot("", "µs", entries)
 
 
+def training(*runs: Run) -> Table:
+    """Each peer at our own precision, with the layers' means first."""
+    means, entries = [], []
+    for run in runs:
+        found = contests(peers.select(run))
+        ratios = [
+            (contest.ours, rival, ratio)
+            for contest in found
+            for rival, ratio in contest.against
+            if rival.precision == contest.ours.precision
+        ]
+        threads = describe(found[0].ours.setting).removesuffix(f", {found[0].ours.method}")
+        for column, alike in grouped(ratios, lambda each: each[1].label).items():
+            layers = [ratio for ours, _, ratio in alike if not peers.is_whole_block(ours.name)]
+            means.append((f"Geometric mean: {threads}", column, ratio_cell(geometric_mean(layers))))
+            entries += [
+                (f"{ours.name}: {threads}", column, ratio_cell(ratio))
+                for ours, _, ratio in alike
+                if run is runs[0] or peers.is_whole_block(ours.name)
+            ]
+    return pivot("", "Times faster than", means + entries)
+
+
 def of_peak(*runs: Run) -> Table:
     return roofline.share_table([point for run in runs for point in roofline.select(run)])
 
@@ -127,6 +150,7 @@ TABLES: dict[str, Callable[..., Table]] = {
     "more-threads": more_threads,
     "beside-threads": beside_threads,
     "through-torch": through_torch,
+    "training": training,
     "on-gpu": on_gpu,
     "of-peak": of_peak,
     "time-by-n": _growth("time"),

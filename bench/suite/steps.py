@@ -98,6 +98,8 @@ def available() -> dict[str, Step]:
         "peers-1-thread": peers(),
         "peers-2-threads": peers("--threads", "2"),
         "peers-untuned": peers("--workloads", str(ROOT / "bench/untuned-workloads.json")),
+        "training-1-thread": partial(_run, ROOT / "bench/training", "--json"),
+        "training-2-threads": partial(_run, ROOT / "bench/training", "--threads", "2", "--json"),
         "sweep": partial(_run, ROOT / "bench/sweep", "--json"),
         "sizes": partial(_sizes, list(runs_here)),
     }

@@ -66,6 +66,13 @@ Scores ChunkGradients::block_of(size_t product, float* all, const GradientChunk&
   return Scores::of(form_, cpu_.target->lanes, product, all, chunk.tokens, 0, chunk.live);
 }
 
+Ahead ChunkGradients::ahead_of(const TokenArray& array, Range channels, Block kept,
+                               const GradientChunk& chunk) const {
+  Ahead ahead = array.share_of_next(chunk.tokens, channels);
+  ahead.also = kept.data + (chunk.tokens * form_.all_slots());
+  return ahead;
+}
+
 template <typename Kernel, typename... More>
 void ChunkGradients::call_step(Kernel kernel, const GradientChunk& chunk, size_t product,
                                size_t head, const More&... more) const {
@@ -82,7 +89,7 @@ void ChunkGradients::score(const GradientChunk& chunk, const Room& room) const {
                form_.channels, chunk.live, room.chunk.inputs);
   for (size_t product = 0; product < form_.products(); ++product) {
     const Block scores = block_of(product, chunk.scores, chunk).block;
-    const Ahead ahead = chunk.x.share_of_next(chunk.tokens, channels_of(product, form_.inputs()));
+    const Ahead ahead = ahead_of(chunk.x, channels_of(product, form_.inputs()), scores, chunk);
     if (chunk.sample_lanes > 0) {
       scorer_.score_short_samples(product, x, chunk.sample_lanes, scores, room.chunk, ahead);
     } else {
@@ -103,7 +110,7 @@ void ChunkGradients::first_pass(const GradientChunk& chunk, const WeightSums& su
     const Range channels = channels_of(product, form_.outputs());
     const size_t memory = form_.memory_of(product);
     const Scores gradient = block_of(product, chunk.of_logits, chunk);
-    const Ahead ahead = chunk.of_y.share_of_next(chunk.tokens, channels);
+    const Ahead ahead = ahead_of(chunk.of_y, channels, gradient.block, chunk);
     if (needs_second_pass_) {
       to_attention_.to_block(memory, form_.memory_slots(), of_y, channels.begin, {}, gradient.block,
                              room.chunk.product, ahead);
@@ -151,12 +158,12 @@ void ChunkGradients::second_pass(const GradientChunk& chunk, const WeightSums& s
     }
     room.keys.add(gradient.block, x.from(0, channels.begin), chunk.tokens,
                   {of_memory(sums.mk, memory), of_memory(sums.key_bias, memory), nullptr},
-                  chunk.x.share_of_next(chunk.tokens, channels));
+                  ahead_of(chunk.x, channels, block_of(product, chunk.scores, chunk).block, chunk));
     if (chunk.of_x.is_null()) continue;
     const Linear layer = to_x_.layer(memory);
     of_x.put(layer,
              layer.quantise(gradient.block, gradient.vectors, room.chunk.product.operand, nullptr),
-             channels.begin, chunk.of_x.share_of_next(chunk.tokens, channels));
+             channels.begin, ahead_of(chunk.of_x, channels, gradient.block, chunk));
   }
   if (!chunk.of_x.is_null()) chunk.of_x.write(chunk.tokens, of_x.y);
 }

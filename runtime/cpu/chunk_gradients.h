@@ -66,6 +66,9 @@ class ChunkGradients {
   [[nodiscard]] Tokens<const float> read_live(const TokenArray& array, const GradientChunk& chunk,
                                               float* staging) const;
   [[nodiscard]] Scores block_of(size_t product, float* all, const GradientChunk& chunk) const;
+  // The next chunk's part of an array, and of a block that is kept between the passes.
+  [[nodiscard]] Ahead ahead_of(const TokenArray& array, Range channels, Block kept,
+                               const GradientChunk& chunk) const;
   void score(const GradientChunk& chunk, const Room& room) const;
 
   // Gives a kernel the arguments that both passes share, for one head, and then the others.

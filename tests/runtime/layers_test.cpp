@@ -127,7 +127,8 @@ TEST_P(Layers, LinearWithLargeWeights) {
 }
 
 TEST_P(Layers, RotationSpreadsAnOutlier) {
-  if (runtime::choose_products(target(), EXTATTN_INT8).group == 1) GTEST_SKIP() << "it has no int8";
+  if (runtime::choose_products(target(), EXTATTN_INT8).group < 4)
+    GTEST_SKIP() << "its large products are not of bytes";
   constexpr size_t rows = 40;
   constexpr size_t width = 136;
   Floats x = normal(rows * width);

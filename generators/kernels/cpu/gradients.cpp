@@ -52,10 +52,11 @@ class LastStepGradient : public GradientKernel<LastStepGradient> {
 
   void generate() {
     // The lanes past the last token hold anything.
-    const Func of_attention = define("of_attention", kBlock, Halide::select(takes_part(), incoming(kBlock), 0.0F));
-    const algorithm::LastStepGradient stages(logits_again().logits, of_attention,
-                                             plane(), ends_with_rows, row_floor,
-                                             scale(column, vector), kExponential);
+    const Func of_attention =
+        define("of_attention", kBlock, Halide::select(takes_part(), incoming(kBlock), 0.0F));
+    const algorithm::LastStepGradient stages(logits_again().logits, of_attention, plane(),
+                                             ends_with_rows, row_floor, scale(column, vector),
+                                             kExponential);
     exps = stages.row_softmax.parts.exps;
     attention = stages.attention;
     gradient = stages.gradient;

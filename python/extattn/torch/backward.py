@@ -13,7 +13,7 @@ from .call import Call, check
 _INPUTS = (
     "Tensor x, Tensor?[] weights, Tensor? mask, Tensor? active_slots, Tensor? seed, "
     "bool channels_first, ScalarType dtype, float dropout, str norm, int heads, str head_mode, "
-    "float eps, str precision, bool scale_by_tokens"
+    "float eps, str? precision, bool scale_by_tokens"
 )
 # What a compiler sees of the two passes.
 torch.library.define("extattn::forward_pass", f"({_INPUTS}) -> Tensor[]")

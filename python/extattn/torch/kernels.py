@@ -19,7 +19,7 @@ torch.library.define(
     "extattn::attention",
     "(Tensor x, Tensor?[] weights, Tensor? mask, Tensor? active_slots, bool channels_first, "
     "bool return_attention, bool return_used_slots, str norm, int heads, str head_mode, "
-    "float eps, str precision, int? sa_heads, str over, int[]? grid, int? window, "
+    "float eps, str? precision, int? sa_heads, str over, int[]? grid, int? window, "
     "bool scale_by_tokens=False, ScalarType? dtype=None, float dropout=0.0, Tensor? seed=None) "
     "-> Tensor[]",
 )
@@ -35,9 +35,15 @@ def _launch(form: Form, call: Call) -> list[Tensor]:
 
 
 def _instead_of_kernels(form: Form, call: Call) -> list[Tensor]:
-    """In f32. If the call is wrong and not just past a limit, this says so."""
+    """If the call is wrong and not just past a limit, this says so."""
+    return _by_formulas(form, call)
+
+
+def _by_formulas(form: Form, call: Call) -> list[Tensor]:
+    """In f32 or wider, and in the type that the op promises."""
     with torch.autocast(call.x.device.type, enabled=False):
-        y, *others = formulas.run(form, call._replace(x=call.x.float()))
+        wide = call.x.to(torch.promote_types(call.x.dtype, torch.float32))
+        y, *others = formulas.run(form, call._replace(x=wide))
     return [y.to(call.dtype or call.x.dtype), *others]
 
 
@@ -84,7 +90,7 @@ def _differentiable(*arguments: object) -> list[Tensor]:
     """A program that was exported without gradients may be asked for them later."""
     form, call = _regroup(arguments)
     if not can_serve(call):
-        return _instead_of_kernels(form, call)
+        return _by_formulas(form, call)
     if is_learning(call):
         return _with_gradients(form, call)
     with torch._C._AutoDispatchBelowAutograd():
@@ -95,12 +101,12 @@ def _differentiable(*arguments: object) -> list[Tensor]:
 def _with_gradients(form: Form, call: Call) -> list[Tensor]:
     is_bare = len(call.weights) <= 4 and not call.return_used_slots
     if not (is_bare and can_train(call) and form.precision != "int8"):
-        return _instead_of_kernels(form, call)
+        return _by_formulas(form, call)
     return [backward.run(form, call._replace(dtype=call.dtype or call.x.dtype))]
 
 
 def _batched(*arguments: object) -> list[Tensor]:
-    return _instead_of_kernels(*_regroup(arguments))
+    return _by_formulas(*_regroup(arguments))
 
 
 torch.library.impl("extattn::attention", ("cpu", "cuda"), _real)

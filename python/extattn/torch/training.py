@@ -14,8 +14,8 @@ def _faded_in(form: Form, call: Call, fade: Tensor) -> Tensor:
     assert mk is not None
     assert mv is not None
     fade = fade.repeat(1, form.heads) if form.head_mode == "full" else fade
-    faded = mv * fade.reshape(len(fade), *[1] * (mv.ndim - 1), -1)
-    weights = mk.expand(len(fade), *mk.shape), faded, key_bias, None
+    faded = mv * fade[(slice(None), *[None] * (mv.ndim - 1))]
+    weights = mk.expand(fade.shape[0], *mk.shape), faded, key_bias, None
     return kernels.run(form, call._replace(x=call.x.detach(), weights=weights, active_slots=None))[
         0
     ]

@@ -154,3 +154,10 @@ def test_torch_is_not_imported():
 
 def test_the_example():
     assert_numpy_example_runs(env=FROM_CHECKOUT)
+
+
+def test_float16_goes_in_and_comes_out(weights, random):
+    op, x = extattn.ExternalAttention(*weights), normal(random, 2, 30, 16).astype(np.float16)
+    want = op(x.astype(np.float32))
+    np.testing.assert_array_equal(op(x), want.astype(np.float16), strict=True)
+    np.testing.assert_array_equal(op(x, out=np.empty_like(want)), want)

@@ -7,7 +7,8 @@ from torch.testing._internal.two_tensor import TwoTensor
 
 import extattn.torch as ea
 from extattn import _operators
-from extattn.torch import kernels
+from extattn._form import Form
+from extattn.torch import launch, serving
 from programs import FROM_CHECKOUT, output_of
 from tensors import MODULES, assert_close, randomised
 
@@ -75,11 +76,13 @@ def test_the_outputs_type_is_a_linear_layers_in_every_mode(device, path, name, g
 @pytest.mark.parametrize("name", MODULES)
 @torch.no_grad()
 def test_an_assigned_precision_reaches_the_kernels(monkeypatch, name):
-    asked, operator_for = [], kernels.operator_for
-    monkeypatch.setattr(kernels, "operator_for", lambda *a: asked.append(a[0]) or operator_for(*a))
+    asked, config = [], Form.config
+    monkeypatch.setattr(Form, "config", lambda form, *a: asked.append(form) or config(form, *a))
     build, shape = MODULES[name]
     module = build()
     module.precision = "int8"
+    launch.operator_for.cache_clear()
+    _operators.weightless.cache_clear()
     module(torch.randn(shape))
     assert module.precision == asked[0].precision == "int8"
     with pytest.raises(ValueError, match="precision must be"):
@@ -138,7 +141,8 @@ def test_what_the_kernels_refuse_goes_to_the_formulas(monkeypatch, name, weightl
     module, x = randomised(build()), torch.randn(shape)
     want = module(x)
     monkeypatch.setattr(_operators, "weightless", weightless)
-    monkeypatch.setattr(kernels, "operator_for", kernels.operator_for.__wrapped__)
+    monkeypatch.setattr(launch, "operator_for", launch.operator_for.__wrapped__)
+    monkeypatch.setattr(serving, "is_plain_call", lambda *_: False)
     assert_close(module(x), want)
     if name != "residual":
         with pytest.raises(ValueError, match="mask must be"):

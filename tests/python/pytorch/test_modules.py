@@ -8,7 +8,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import extattn.torch as ea
-from extattn.torch import kernels
+from extattn import _native, _operators
+from extattn.torch import launch
 from paths import ROOT
 from programs import FROM_CHECKOUT, output_of
 from tensors import MODULES, assert_close, randomised
@@ -131,7 +132,7 @@ def test_compiled_whole(module, x, path):
 
     compiled = torch.compile(module, fullgraph=True, backend=backend)
     assert_close(compiled(x), module(x))
-    assert ("extattn.attention" in graphs[0]) == (path == "kernels")
+    assert "extattn.attention" in graphs[0]
     edit_data(module, x)
     assert_close(compiled(x), module(x))
 
@@ -169,13 +170,17 @@ def test_the_op_is_registered_correctly(device):
 
 
 def test_the_thread_count_is_pytorchs(monkeypatch):
-    asked, operator_for = [], kernels.operator_for
-    monkeypatch.setattr(kernels, "operator_for", lambda *a: asked.append(a[3]) or operator_for(*a))
+    asked, operator = [], _native.Operator
+    monkeypatch.setattr(_native, "Operator", lambda *a: asked.append(a[2]) or operator(*a))
+    _operators.weightless.cache_clear()
+    launch.operator_for.cache_clear()
     module, before = ea.ExternalAttention(8), torch.get_num_threads()
-    for threads in (1, 3, before):
+    for threads in (1, 3, 5):
         torch.set_num_threads(threads)
         serve(module, torch.ones(1, 2, 8))
-    assert asked == [1, 3, before]
+        module(torch.ones(1, 2, 8))
+    assert asked == [1, 1, 3, 3, 5, 5]
+    torch.set_num_threads(before)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
