@@ -37,9 +37,10 @@ def gradients(module, x, *call, run=None, **options):
 
 
 def errors(got, want):
-    """A gradient that is zero in theory is measured against the largest."""
-    floor = max(each.norm() for each in want) / 100 + 1e-30
-    return [float((a - b).norm() / max(b.norm(), floor)) for a, b in zip(got, want, strict=True)]
+    """A gradient that is zero in theory has no size of its own, so the largest stands in."""
+    largest = max(each.norm() for each in want) + 1e-30
+    sizes = [max(w.norm(), largest / 100) if w.norm() > 1e-9 * largest else largest for w in want]
+    return [float((a - b).norm() / size) for a, b, size in zip(got, want, sizes, strict=True)]
 
 
 def in_float64(module, x, *call, **options):
