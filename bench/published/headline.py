@@ -9,13 +9,10 @@ from .docs import ROOT, captions, committed
 
 PATH = ROOT / "docs/headline.svg"
 
-# Each side's title, and for each of its files what sets that one apart.
+# Each side's title and its results.
 _SIDES = {
-    "One CPU core, against OpenVINO,\nONNX Runtime and PyTorch": {"peers-1-thread": ""},
-    "A GPU, against PyTorch,\neager and compiled": {
-        "peers-cuda": "",
-        "peers-cuda-32x": " at 32x batch",
-    },
+    "One CPU core, against OpenVINO,\nONNX Runtime and PyTorch": "peers-1-thread",
+    "A training step on that core, against\nPyTorch, eager and compiled": "training-1-thread",
 }
 
 
@@ -24,17 +21,15 @@ def draw() -> str:
         chart.figure.set_layout_engine("constrained", h_pad=0.1, w_pad=0.1)
         both = chart.figure.subplots(1, 2, sharey=True)
         series: list[str] = []
-        footer = []
-        for axes, (title, files) in zip(both, _SIDES.items(), strict=True):
+        footer: list[str] = []
+        for axes, (title, file) in zip(both, _SIDES.items(), strict=True):
             marks, means = [], {}
-            runs = committed(*files)
-            footer += captions(runs)
-            for run, suffix in zip(runs, files.values(), strict=True):
-                for precision, found in peers.headline_contests(peers.select(run)).items():
-                    name = precision + suffix
-                    series += [] if name in series else [name]
-                    marks += [Mark(c.ours.name, name, c.closest[1]) for c in found]
-                    means[name] = peers.mean(found)
+            (run,) = committed(file)
+            footer += [each for each in captions([run]) if each not in footer]
+            for precision, found in peers.headline_contests(peers.select(run)).items():
+                series += [] if precision in series else [precision]
+                marks += [Mark(c.ours.name, precision, c.closest[1]) for c in found]
+                means[precision] = peers.mean(found)
             marks += [Mark("Geometric mean", name, mean) for name, mean in means.items()]
             limits = min(1, *(m.spread.low for m in marks)), max(m.spread.high for m in marks)
             label = "The peer's time over extattn's"

@@ -214,3 +214,10 @@ def test_dropout_is_the_same_when_it_is_computed_again(wrapper):
 def test_dropout_must_be_a_probability(dropout):
     with pytest.raises(ValueError, match="dropout must be"):
         ea.ExternalAttention(8, dropout=dropout)
+
+
+def test_the_gradient_of_y_may_be_sparse():
+    module, x = ea.ExternalAttention(8, 6), torch.randn(2, 30, 8, requires_grad=True)
+    of_y = torch.randn_like(x).relu()
+    got, want = (torch.autograd.grad(module(x), x, each) for each in (of_y.to_sparse(), of_y))
+    torch.testing.assert_close(got, want)
