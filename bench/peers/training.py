@@ -62,9 +62,9 @@ def measure(name: str, runners: list[Runner], options: argparse.Namespace) -> li
             sys.exit(f"{runner.name} is wrong on {name}: its error is {error:.2g}")
     times = time_bursts(runners, options.seconds, lambda: None)
     print(name, ", ".join(f"{k} {statistics.median(v):.0f}" for k, v in times.items()), flush=True)
-    what = ("time", name, "cpu", "measured")
+    what = ("time", name, "cpu")
     return [
-        Figure(*what, times[r.name], r.library, r.precision, options.threads, METHOD)
+        Figure(*what, "measured", times[r.name], r.library, r.precision, options.threads, METHOD)
         for r in runners
     ]
 

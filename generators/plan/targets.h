@@ -36,7 +36,7 @@ inline std::vector<CpuTarget> cpu_targets() {
   using enum Arithmetic;
   const std::vector<Tile> wide{{8, 3}, {8, 2}, {8, 1}};
   const std::vector<Tile> wide_attend{{6, 4}, {8, 3}, {8, 2}, {8, 1}};
-  const std::vector<Tile> of_pairs{{8, 2}, {4, 3}, {8, 1}};
+  const std::vector<Tile> of_pairs{{8, 2}, {8, 1}};
   const std::vector<Tile> of_neon{{4, 4}, {8, 2}, {8, 1}};
   // Halide 21 gives bf16's and int8's instruction only with all of Zen 4's features. A test checks
   // that the kernels use none of the others, so they run wherever the one instruction does.

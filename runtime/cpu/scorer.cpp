@@ -51,7 +51,8 @@ void Scorer::score_short_samples(size_t product, ChunkInput& x, size_t sample_la
                                  const ChunkRoom& room, const Ahead& ahead) const {
   const size_t channel = product * form_.inputs();
   std::array<float, std::tuple_size_v<LiveLanes>> limits;
-  const bool has_limits = keys_.repays_limit(1);
+  // Each vector needs limits of its own, which a shallow product cannot repay.
+  const bool has_limits = keys_.repays_limit(1) && form_.inputs() >= kLeastPairedWidth;
   if (has_limits) {
     keys_.find_limits(form_.memory_of(product), x.block(channel), x.vectors(), sample_lanes,
                       limits.data());

@@ -13,6 +13,12 @@ namespace {
 using ::testing::HasSubstr;
 using Bytes = std::vector<std::byte>;
 
+#ifdef __aarch64__
+using Float16 = __fp16;
+#else
+using Float16 = _Float16;
+#endif
+
 constexpr std::array kTypes{EXTATTN_FLOAT32, EXTATTN_BFLOAT16, EXTATTN_FLOAT16};
 
 size_t size_of(extattn_type type) { return type == EXTATTN_FLOAT32 ? 4 : 2; }
@@ -23,7 +29,7 @@ Bytes encode(const Floats& values, extattn_type type) {
     auto bits = std::bit_cast<std::uint32_t>(values[i]);
     if (type == EXTATTN_BFLOAT16) bits = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
     if (type == EXTATTN_FLOAT16)
-      bits = std::bit_cast<std::uint16_t>(static_cast<_Float16>(values[i]));
+      bits = std::bit_cast<std::uint16_t>(static_cast<Float16>(values[i]));
     std::memcpy(&bytes[i * size_of(type)], &bits, size_of(type));
   }
   return bytes;
@@ -35,7 +41,7 @@ Floats decode(const Bytes& bytes, extattn_type type) {
     std::uint32_t bits = 0;
     std::memcpy(&bits, &bytes[i * size_of(type)], size_of(type));
     values[i] = type == EXTATTN_FLOAT16
-                    ? static_cast<float>(std::bit_cast<_Float16>(static_cast<std::uint16_t>(bits)))
+                    ? static_cast<float>(std::bit_cast<Float16>(static_cast<std::uint16_t>(bits)))
                     : std::bit_cast<float>(type == EXTATTN_BFLOAT16 ? bits << 16 : bits);
   }
   return values;

@@ -78,7 +78,8 @@ def _by_formulas(form: Form, call: Call, of_y: Tensor, wanted: Sequence[bool]) -
     kept = _kept_weights(form, call) if call.dropout else None
     with torch.enable_grad(), torch.autocast("cpu", enabled=False):
         # A view of each, in case one tensor is given twice.
-        inputs = [each if each is None else each.view_as(each) for each in (call.x, *call.weights)]
+        given = call.x, *call.weights
+        inputs: list[Any] = [each if each is None else each.view_as(each) for each in given]
         wide = call._replace(x=inputs[0].float(), weights=inputs[1:])
         y = formulas.external_attention(form, wide, False, kept)[0].to(of_y.dtype)
     sources = [each for each, wants in zip(inputs, wanted, strict=True) if wants]
