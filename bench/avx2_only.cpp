@@ -18,6 +18,7 @@ bool allow_cpuid(bool is_allowed) {
   return syscall(SYS_arch_prctl, ARCH_SET_CPUID, is_allowed ? 1 : 0) == 0;
 }
 
+// NOLINTNEXTLINE(misc-const-correctness): the system gives a handler this type.
 void answer_cpuid(int /*signal*/, siginfo_t* info, void* context) {
   greg_t* const registers = static_cast<ucontext_t*>(context)->uc_mcontext.gregs;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the register holds an address.

@@ -159,10 +159,12 @@ struct Fold {
 
   static Fold sum(const Expr& term) { return {term, Halide::cast(term.type(), 0)}; }
   static Fold max(const Expr& term) {
-    return {term, term.type().min(), [](auto a, auto b) { return Halide::max(a, b); }};
+    return {term, term.type().min(),
+            [](const Expr& a, const Expr& b) { return Halide::max(a, b); }};
   }
   static Fold min(const Expr& term) {
-    return {term, term.type().max(), [](auto a, auto b) { return Halide::min(a, b); }};
+    return {term, term.type().max(),
+            [](const Expr& a, const Expr& b) { return Halide::min(a, b); }};
   }
 };
 
@@ -176,8 +178,8 @@ inline Reduction fold_rows(const std::string& name, const std::vector<Fold>& fol
                            const Expr& rows) {
   const RDom domain(0, rows, name + "_along");
   Func total(name);
-  std::vector<Expr> parts;
-  for (const Fold& fold : folds) parts.push_back(fold.start);
+  std::vector<Expr> parts(folds.size());
+  std::ranges::transform(folds, parts.begin(), &Fold::start);
   total(column, vector) = Halide::Tuple(parts);
   parts = values(total);
   for (size_t i = 0; i < folds.size(); ++i)

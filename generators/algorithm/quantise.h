@@ -13,6 +13,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "generators/algorithm/numbers.h"
@@ -139,8 +140,8 @@ class Quantise {
   // Two words that are this long can be added in 16 bits, and their product fits in 32.
   static constexpr float kInt16Length = 16000;
 
-  Quantise(const Expr& depth, const Numbers& numbers, bool pads_with_zeros)
-      : depth_(depth), numbers_(numbers), pads_with_zeros_(pads_with_zeros) {}
+  Quantise(Expr depth, const Numbers& numbers, bool pads_with_zeros)
+      : depth_(std::move(depth)), numbers_(numbers), pads_with_zeros_(pads_with_zeros) {}
 
   static Func line(const std::string& name, const Expr& definition) {
     return define(name, {column, vector}, definition);
@@ -183,7 +184,7 @@ class Quantise {
     const Expr word = word_of(group, [&](int place) {
       const Expr at = (place * word_count()) + row;
       const bool may_be_short = place > 0 && place == group - 1;
-      const Expr own =
+      Expr own =
           value_at(all, row, may_be_short ? Halide::min(Halide::likely(at), depth_ - 1) : at);
       if (!pads_with_zeros_ || group == 1) {
         flipped ^= above << (place * 32 / group);

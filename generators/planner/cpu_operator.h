@@ -95,16 +95,19 @@ class CpuOperator {
   }
 
   void add_product(size_t outputs, size_t inputs, bool takes_tokens, bool may_pair = true) {
-    const auto group_of = [&](Arithmetic arithmetic) {
-      const auto set = std::ranges::find(build_.target.sets, arithmetic, &ProductSet::arithmetic);
-      return set != build_.target.sets.end() && (may_pair || !is_paired(arithmetic)) ? set->group
-                                                                                     : 0;
+    const auto add_choice = [&](bool pairs) {
+      const auto group_of = [&](Arithmetic arithmetic) {
+        const auto set = std::ranges::find(build_.target.sets, arithmetic, &ProductSet::arithmetic);
+        return set != build_.target.sets.end() && (pairs || !is_paired(arithmetic)) ? set->group
+                                                                                    : 0;
+      };
+      const Arithmetic chosen = choose_arithmetic(request_->precision(), outputs, inputs, group_of);
+      used_.insert(chosen);
+      if (takes_tokens && quantises_rows(inputs, group_of(chosen), lanes_)) need({"quantise_rows"});
+      return chosen;
     };
-    const Arithmetic chosen = choose_arithmetic(request_->precision(), outputs, inputs, group_of);
-    used_.insert(chosen);
     // On AVX-512, only some makers' CPUs pair.
-    if (chosen == Arithmetic::paired_int16) add_product(outputs, inputs, takes_tokens, false);
-    if (takes_tokens && quantises_rows(inputs, group_of(chosen), lanes_)) need({"quantise_rows"});
+    if (add_choice(may_pair) == Arithmetic::paired_int16) add_choice(false);
   }
 
   void add_rows(size_t outputs) {

@@ -83,7 +83,7 @@ void Blocks::by_squares(Stage result, TailStrategy tail) const {
 }
 
 // Squares of the source are turned in registers.
-void Blocks::transpose(Func result, Func source, TailStrategy tail) const {
+void Blocks::transpose(const Func& result, Func source, TailStrategy tail) const {
   by_squares(result, tail);
   source.compute_at(result, row)
       .reorder_storage(row, column, vector)

@@ -56,7 +56,7 @@ class Blocks {
   static void apply(const algorithm::RowSoftmax& stages);
   void along_rows(const Halide::Func& found, const algorithm::Reduction& reduction) const;
   void by_squares(Halide::Stage result, Halide::TailStrategy tail) const;
-  void transpose(Halide::Func result, Halide::Func source, Halide::TailStrategy tail) const;
+  void transpose(const Halide::Func& result, Halide::Func source, Halide::TailStrategy tail) const;
 
   int lanes_;
 };

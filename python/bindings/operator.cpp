@@ -106,7 +106,7 @@ class Operator::Call {
     const auto take = [&](size_t index, const Input& of) {
       const nb::object object = objects[index];
       if (object.is_none()) return static_cast<void*>(nullptr);
-      Output& gradient = gradient_arrays_.at(index) =
+      const Output& gradient = gradient_arrays_.at(index) =
           take_output("a gradient", object, of.dtype(), gpu_);
       expect_shape("a gradient", "its array's shape", shape_of(of), shape_of(gradient));
       return gradient.data();

@@ -89,7 +89,7 @@ void Linear::place(Arena& arena) {
   const PowerOfTwo lanes = cpu_.target->lanes;
   const size_t vectors = layers_ * vectors_;
   floats_ = arena.take(is_plain() || uses_.keeps_floats ? vectors : 1, inputs_ * lanes);
-  rotated_ = arena.take(rotates() ? lanes : 0, inputs_).data;
+  rotated_ = arena.take(rotates() ? lanes : size_t{0}, inputs_).data;
   weights_.words =
       is_plain() ? Operand::plain(floats_).words : arena.take<Word>(vectors, words_ * lanes);
   weights_.terms = arena.take(kWeightTerms, vectors * lanes);

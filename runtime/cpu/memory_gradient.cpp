@@ -11,6 +11,7 @@ MemoryGradient::MemoryGradient(const Cpu& cpu, size_t slots, size_t channels, si
       channels_(channels),
       turned_(
           arena.take(round_up(slots, kTokenGroup) / cpu.target->lanes, tokens * cpu.target->lanes)),
+      // NOLINTNEXTLINE(readability-suspicious-call-argument): here the tokens are the depth.
       operand_(Operand::take(arena, slots, tokens, cpu.target->lanes)),
       // Its floats and its words in any numbers, its terms, and the padding of each.
       panel_(arena

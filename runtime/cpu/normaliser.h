@@ -16,6 +16,7 @@ struct Scores {
   const std::int32_t* live;
 
   // `all` holds those of every product, one after another.
+  // NOLINTNEXTLINE(readability-non-const-parameter): the block writes through it.
   static Scores of(const ExternalForm& form, PowerOfTwo lanes, size_t product, float* all,
                    size_t tokens, size_t chunk, const std::int32_t* live) {
     const size_t vectors = divide_up(tokens, lanes);

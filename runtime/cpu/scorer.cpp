@@ -12,7 +12,7 @@ Scorer::Scorer(const Cpu& cpu, const ExternalForm& form, bool is_guarded)
 
 Scorer::Limits Scorer::take_limits(Arena& arena) const {
   return {arena.take(form_.products(), target_->lanes),
-          arena.take(keys_.has_guard() ? target_->lanes : 0, form_.channels)};
+          arena.take(keys_.has_guard() ? target_->lanes : size_t{0}, form_.channels)};
 }
 
 void Scorer::set_limits(const Probe& probe, Rows<const float> rows, Block panel,

@@ -95,7 +95,7 @@ Outcome take_step(AttentionCase test, const Step& step, const extattn_options& o
   Copies copy(edge);
   const auto place = [&](const Floats& values, const Placement& placement, extattn_type type) {
     return copy(encode(placement.spread(values), type)) +
-           (placement.origin * std::ptrdiff_t(size_of(type)));
+           (placement.origin * static_cast<std::ptrdiff_t>(size_of(type)));
   };
   const Placement of_x(shape, shape.channels, test.layout);
   const size_t rows = shape.batch * shape.tokens;
