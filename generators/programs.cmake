@@ -8,7 +8,8 @@ set(extattn_generator_SOURCES
     kernels/cpu/external_attention.cpp kernels/cpu/gradients.cpp kernels/cpu/layers.cpp kernels/cpu/operands.cpp
     kernels/cpu/pixels.cpp kernels/cpu/products.cpp kernels/cpu/self_attention.cpp kernels/cpu/whole_operator.cpp
     schedules/arm.cpp schedules/blocks.cpp schedules/cpu.cpp schedules/x86.cpp)
-set(extattn_gpu_generator_SOURCES kernels/gpu/attention.cpp kernels/gpu/layers.cpp schedules/cuda.cpp)
+set(extattn_gpu_generator_SOURCES
+    kernels/gpu/attention.cpp kernels/gpu/gradients.cpp kernels/gpu/layers.cpp schedules/cuda.cpp)
 set(extattn_fixed_point_generator_SOURCES
     kernels/fixed/attention.cpp kernels/fixed/conversions.cpp schedules/hexagon.cpp)
 

@@ -1,6 +1,7 @@
 function(extattn_add_runtime_library name)
     add_library(${name} ${ARGN})
     target_include_directories(${name} PUBLIC "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/include")
+    # Packing pairs of pointers into vectors slows the code between the kernels.
     target_compile_options(${name} PRIVATE -fno-exceptions -fno-tree-slp-vectorize)
     target_link_libraries(${name} PRIVATE extattn_kernels extattn_options)
     set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -42,7 +43,8 @@ target_sources(extattn_runtime PRIVATE
     cpu/convolution.cpp cpu/engine.cpp cpu/external_attention.cpp cpu/guarded_linear.cpp
     cpu/hybrid_attention.cpp cpu/linear.cpp cpu/live_tokens.cpp cpu/normaliser.cpp cpu/resize.cpp
     cpu/self_attention.cpp cpu/short_samples.cpp
-    cuda/engine.cpp cuda/external_attention.cpp cuda/hybrid_attention.cpp cuda/self_attention.cpp cuda/tiles.cpp)
+    cuda/backward.cpp cuda/engine.cpp cuda/external_attention.cpp cuda/hybrid_attention.cpp
+    cuda/memory_gradient.cpp cuda/self_attention.cpp cuda/tiles.cpp)
 add_dependencies(extattn_runtime extattn_gpu_headers)
 
 # A GPU's library holds its kernels, what they call, and its device.

@@ -21,7 +21,8 @@ target_sources(extattn_test_support PRIVATE support/cpu_target.cpp)
 
 # The tests that also run on a GPU.
 add_library(attention_tests OBJECT
-    runtime/external_attention_test.cpp runtime/forms_test.cpp runtime/self_attention_test.cpp)
+    runtime/external_attention_test.cpp runtime/forms_test.cpp runtime/self_attention_test.cpp
+    runtime/training_test.cpp)
 target_link_libraries(attention_tests PUBLIC extattn_test_support)
 if (EXTATTN_CUDA)
     target_sources(attention_tests PRIVATE gpu/gpu_test.cpp)
@@ -33,8 +34,7 @@ endif ()
 
 add_executable(runtime_test
     runtime/c_api_test.cpp runtime/cpu_quota_test.cpp runtime/large_test.cpp runtime/layers_test.cpp
-    runtime/outliers_test.cpp runtime/paired_test.cpp runtime/pixels_test.cpp runtime/threads_test.cpp
-    runtime/training_test.cpp)
+    runtime/outliers_test.cpp runtime/paired_test.cpp runtime/pixels_test.cpp runtime/threads_test.cpp)
 target_link_libraries(runtime_test PRIVATE attention_tests)
 set(programs runtime_test)
 if (EXTATTN_SANITIZE)

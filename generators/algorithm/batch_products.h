@@ -38,7 +38,8 @@ struct Operand {
 struct Depth {
   Expr length;
   Expr segments;
-  int step;  // zeros pad each segment to a multiple of this
+  int step;                // zeros pad each segment to a multiple of this,
+  bool is_padded = false;  // unless the operands see to that
 };
 
 struct PaddedProduct : Product {
@@ -52,15 +53,22 @@ struct PaddedProduct : Product {
     // What lies past an operand's ends is read from its last elements instead.
     const auto padded = [&](const std::string& name, const Var& axis, const Operand& operand) {
       const Vars axes = joined({axis, depth, segment}, outer);
-      const int run = operand.storage == Storage::aligned_in_depth ? kGpuVector : 1;
-      const Expr runs = extent.length / run;
-      std::vector<Index> inside{
-          {depth, (Halide::min(depth / run, runs - 1) * run) + (depth % run)}};
-      if (operand.extent.defined()) inside.push_back({axis, Halide::min(axis, operand.extent - 1)});
-      return define(
-          name, axes,
-          Halide::select(depth / run < runs,
-                         value_at(define(name + "_given", axes, operand.value), inside), 0.0F));
+      const auto run_along = [&](Storage aligned) {
+        return operand.storage == aligned ? kGpuVector : 1;
+      };
+      const auto within = [](const Var& var, const Expr& length, int run) {
+        return Index{var, (Halide::min(var / run, (length / run) - 1) * run) + (var % run)};
+      };
+      const int run = run_along(Storage::aligned_in_depth);
+      std::vector<Index> inside;
+      if (!extent.is_padded) inside.push_back(within(depth, extent.length, run));
+      if (operand.extent.defined())
+        inside.push_back(within(axis, operand.extent, run_along(Storage::aligned_across)));
+      const Expr given = value_at(define(name + "_given", axes, operand.value), inside);
+      return define(name, axes,
+                    extent.is_padded
+                        ? given
+                        : Halide::select(depth / run < extent.length / run, given, 0.0F));
     };
     weights = padded("left_operand", row, left);
     tokens = padded("right_operand", column, right);

@@ -15,20 +15,19 @@ inline Expr scrambled(Expr bits) {
   return bits ^ (bits >> 16);
 }
 
+// What multiplies each weight, and its gradient.
 struct Dropout {
   Func token_key;
-  Func dropped;
+  Expr factor;
 
   // `token` counts through the batch, and `slot` through all heads.
-  Dropout(const Func& weights, const Vars& token_axes, const Expr& token, const Expr& slot,
-          const Expr& seed, const Expr& probability) {
+  Dropout(const Vars& token_axes, const Expr& token, const Expr& slot, const Expr& seed,
+          const Expr& probability) {
     const auto word = [](const Expr& bits) { return Halide::cast<uint32_t>(bits); };
     token_key = define("token_key", token_axes,
                        scrambled(scrambled(word(token) ^ word(seed)) + word(seed >> 32)));
     const Expr bits = scrambled(value(token_key) + (word(slot) * Expr(0x9E3779B9U)));
-    const Expr is_kept = bits >> 8 >= word(probability * 0x1p24F);
-    dropped = define("dropped", weights.args(),
-                     Halide::select(is_kept, value(weights) * (1 / (1 - probability)), 0.0F));
+    factor = Halide::select(bits >> 8 >= word(probability * 0x1p24F), 1 / (1 - probability), 0.0F);
   }
 };
 

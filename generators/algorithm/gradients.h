@@ -1,11 +1,13 @@
 // The gradients of External Attention, by the steps of external_attention.h in reverse. d(v) is the
 // gradient of v, and p is the exp of the logits after the column step.
 //
-//   d(attention) = linear(d(y), mv')                   d(mv) = the sum over the tokens of d(y)
-//   attention' d(logits)    = attention * (d(attention) - its mean along the row, if that has a
-//   softmax) d(logits)   -= p * the sum of d(logits) down the column d(scores)    = the row step's
-//   gradient of that d(x)         = linear(d(scores), mk')              d(mk) = the sum over the
-//   tokens of d(scores) x'
+//   d(attention) = linear(d(y), mv')
+//   d(logits)    = attention * (d(attention) - its mean along the row, if that has a softmax)
+//   d(logits)   -= p * the sum of d(logits) down the column
+//   d(scores)    = the row step's gradient of that
+//   d(x)         = linear(d(scores), mk')
+//   d(mk)        = the sum over the tokens of d(scores) x'
+//   d(mv)        = the sum over the tokens of d(y) attention'
 //
 // The sum down a column needs every token, so here too there are two passes. Both start from the
 // scores and from the logsumexp of each column, which is all that the forward pass must keep.
@@ -78,11 +80,13 @@ struct FirstStepGradient {
 
   FirstStepGradient(const LogitsAgain& again, const Func& of_logits, const Expr& column_sum,
                     const Plane& plane, const Expr& takes_part, const Expr& row_step,
-                    Exponential exponential)
+                    const Expr& has_column_step, Exponential exponential)
       : is_unit(row_step == static_cast<int>(Steps::First::unit_rows)),
         is_softmax(row_step == static_cast<int>(Steps::First::row_softmax)),
-        of_rows(define("of_rows", of_logits.args(),
-                       value(of_logits) - (exponential(value(again.logits)) * column_sum))) {
+        of_rows(define(
+            "of_rows", of_logits.args(),
+            value(of_logits) -
+                choose(has_column_step, exponential(value(again.logits)) * column_sum, 0.0F))) {
     const Expr logit = Halide::select(takes_part, value(again.rows.logits), 0.0F);
     const Func terms =
         define("terms", of_rows.args(), value(of_rows) * Halide::select(is_unit, logit, 1.0F));
@@ -100,6 +104,12 @@ struct FirstStepGradient {
                Halide::select(is_unit || is_softmax, Halide::select(takes_part, through_step, 0.0F),
                               value(of_rows)));
   }
+};
+
+// What both passes of a GPU begin with, for a chunk of tokens.
+struct ChunkGradients {
+  LogitsAgain again;
+  LastStepGradient last;
 };
 
 }  // namespace extattn::algorithm

@@ -61,6 +61,9 @@ inline constexpr int kMostGpuSlots = 1024;
 // No tile of a GPU has fewer tokens.
 inline constexpr int kLeastGpuChunk = 16;
 
+// No tile of a GPU is deeper.
+inline constexpr int kMostGpuDepth = 64;
+
 // A GPU keeps logits in rows of a multiple of this many tokens, which every tile divides.
 inline constexpr int kLogitRowGroup = 128;
 

@@ -71,15 +71,18 @@ inline const Names kFixedPointKernels{"copy",
                                       "row_log_softmax",
                                       "column_logsumexp"};
 
-// A GPU's: for each of the attention's tiles, for each of the layers', and once.
+// A GPU's: for each tile of the attention, of the gradients and of the layers, and once.
 inline const Names kGpuAttentionKernels{"weigh",    "weigh_aligned",    "weigh_strided",
                                         "read_out", "read_out_aligned", "read_out_channels_first"};
+inline const Names kGpuGradientKernels{"column_gradient", "score_gradient", "memory_gradient",
+                                       "memory_gradient_aligned", "memory_gradient_channels_first"};
 inline const Names kGpuLayerKernels{"linear", "convolution", "similarity", "read_out_values"};
 inline const Names kGpuPlainKernels{"column_logsumexp", "column_logsumexp_of_few_chunks",
                                     "copy_out",         "gate_tokens",
                                     "choose_slots",     "split_frequencies",
                                     "rank_tokens",      "gather",
                                     "count_tokens",     "layer_norm",
-                                    "mean_pool"};
+                                    "mean_pool",        "add_rows",
+                                    "add_few_rows"};
 
 }  // namespace extattn::plan

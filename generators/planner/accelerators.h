@@ -38,7 +38,9 @@ struct GpuBuild {
         picked.push_back(attention_tiles.back());
       tiles_of(request.settings.at("form")) = without_repeats(picked);
     }
-    Names& omitted = omitted_kernels = {"convolution", "layer_norm", "mean_pool"};
+    Names& omitted = omitted_kernels =
+        kGpuGradientKernels +
+        Names{"convolution", "layer_norm", "mean_pool", "add_rows", "add_few_rows"};
     if (request.is("call_options", "false")) {
       omitted = omitted + Names{"weigh_strided", "read_out_channels_first",
                                 "copy_out",      "gate_tokens",
@@ -52,6 +54,8 @@ struct GpuBuild {
   void print() const {
     set_list("EXTATTN_GPU_ATTENTION_KERNELS", kGpuAttentionKernels);
     set_list("EXTATTN_GPU_ATTENTION_TILES", attention_tiles);
+    set_list("EXTATTN_GPU_GRADIENT_KERNELS", kGpuGradientKernels);
+    set_list("EXTATTN_GPU_GRADIENT_TILES", kGpuGradientTiles);
     set_list("EXTATTN_GPU_LAYER_KERNELS", kGpuLayerKernels);
     set_list("EXTATTN_GPU_LAYER_TILES", layer_tiles);
     set_list("EXTATTN_GPU_PLAIN_KERNELS", kGpuPlainKernels);

@@ -10,7 +10,10 @@
 #include "generators/schedules/load_ahead.h"
 #include "generators/schedules/partials.h"
 #include "generators/schedules/resident_buffers.h"
+#include "generators/schedules/tensor_cores.h"
 #include "generators/schedules/thread_registers.h"
+#include "generators/schedules/typed_buffer.h"
+#include "generators/schedules/uniform_guards.h"
 
 namespace extattn::schedules {
 namespace {
@@ -31,6 +34,9 @@ using Halide::Var;
 constexpr int kWarp = 32;
 constexpr int kVector = kGpuVector;
 
+// A warp multiplies squares of this side. See tensor_cores.h.
+constexpr int kUnit = 16;
+
 constexpr TailStrategy kGuard = TailStrategy::GuardWithIf;
 constexpr TailStrategy kPadded = TailStrategy::RoundUp;
 
@@ -38,6 +44,7 @@ const Var block{"block"};
 const Var thread{"thread"};
 const Var lane{"lane"};
 const Var part{"part"};
+const Var own_row{"own_row"};
 
 // Gives the threads `minor_count` neighbours along one axis, and shares the other among the rest.
 // The loops that are left keep their names, and lie inside the threads.
@@ -52,26 +59,26 @@ Stage spread(Stage stage, const Var& minor, int minor_count, const Var& major, T
       .gpu_threads(thread);
 }
 
-// Moves a tile between global memory and shared memory, where it is dense along `along` and its
-// rows are padded by a vector. Warps lie along the axis that is dense in global memory. Where that
-// is `across`, a thread moves a vector of the shared rows, so that it meets no bank twice.
-Stage move_tile(Stage tile, const Var& along, int width, const Var& across, int height,
-                bool is_dense_across) {
-  if (!is_dense_across) {
-    return spread(tile, along, std::min(width, kWarp), across, kPadded)
-        .unroll(along)
-        .unroll(across);
-  }
-  tile.split(along, along, lane, kVector, kPadded).reorder(lane, along, across);
-  return spread(tile, across, std::min(height, kWarp), along, kPadded, width / kVector)
-      .unroll(along)
-      .unroll(across);
+// The same in vectors along an axis of `width`, for a tile whose rows are aligned.
+Stage spread_vectors(Stage tile, const Var& along, int width, const Var& across, TailStrategy tail,
+                     int height = kGpuThreads) {
+  tile.split(along, along, lane, kVector, kPadded).reorder(lane, along, across).vectorize(lane);
+  return spread(tile, along, width / kVector, across, tail, height).unroll(along);
 }
 
-// The same in vectors, for a tile whose rows are aligned.
-Stage spread_vectors(Stage tile, int width, const Var& across, TailStrategy tail) {
-  tile.split(column, column, lane, kVector, kPadded).reorder(lane, column, across).vectorize(lane);
-  return spread(tile, column, width / kVector, across, tail).unroll(column);
+// Writes a product's tile from shared memory, where it is dense along the tokens. Warps lie along
+// the axis that is dense in global memory. Where that is the features, a thread takes a vector of
+// tokens, so that it meets no bank twice.
+void write_tile(Func y, Func sums, const BlockTile& tile) {
+  if (Halide::Internal::is_const_one(y.output_buffer().parameter().stride_constraint(0))) {
+    spread(y, column, std::min(tile.tokens, kWarp), row, kPadded).unroll(column).unroll(row);
+    return;
+  }
+  y.split(column, column, lane, kVector, kPadded).reorder(lane, column, row).unroll(lane);
+  spread(y, row, std::min(tile.features, kWarp), column, kPadded, tile.tokens / kVector)
+      .unroll(column)
+      .unroll(row);
+  sums.in(y).compute_at(y, row).bound_extent(column, kVector).vectorize(column);
 }
 
 Func in_shared(Func func, const LoopLevel& level) {
@@ -83,36 +90,66 @@ void one_for_each(Func values, const LoopLevel& level, const Var& kept, int coun
   in_shared(std::move(values), level).bound_extent(kept, count).gpu_threads(kept);
 }
 
-// Brings one step's part of an operand into shared memory.
+// Brings one step's part of an operand into shared memory, dense along the same axis as in global
+// memory. With a vector of padding, a warp's loads of pairs meet no bank twice either way.
 Func stage(Func operand, algorithm::Storage storage, const Var& axis, int width, int height,
            const LoopLevel& step) {
+  using enum algorithm::Storage;
+  Var along = axis;
+  Var across = depth;
+  if (storage == dense_in_depth || storage == aligned_in_depth) {
+    std::swap(along, across);
+    std::swap(width, height);
+  }
   Func staged = in_shared(operand.in(), step)
-                    .bound_extent(axis, width)
-                    .bound_storage(axis, width + kVector)
-                    .bound_extent(depth, height);
-  switch (storage) {
-    case algorithm::Storage::dense_across:
-      move_tile(staged, axis, width, depth, height, false);
-      break;
-    case algorithm::Storage::dense_in_depth:
-      move_tile(staged, axis, width, depth, height, true).vectorize(lane);
-      operand.compute_at(staged, depth).unroll(axis);
-      break;
-    case algorithm::Storage::aligned_across:
-      spread_vectors(staged, width, depth, kPadded).unroll(depth);
-      break;
-    case algorithm::Storage::aligned_in_depth:
-      staged.split(depth, depth, lane, kVector, kPadded).reorder(lane, depth, axis).unroll(lane);
-      spread(staged, depth, std::min(height / kVector, 4), axis, kPadded, width)
-          .unroll(depth)
-          .unroll(axis);
-      operand.compute_at(staged, depth)
-          .reorder_storage(depth, axis)
-          .align_bounds(depth, kVector)
-          .vectorize(depth, kVector, kPadded);
-      break;
+                    .reorder_storage(along, across)
+                    .bound_extent(along, width)
+                    .bound_storage(along, width + kVector)
+                    .bound_extent(across, height);
+  if (storage == aligned_across || storage == aligned_in_depth) {
+    spread_vectors(staged, along, width, across, kPadded, height).unroll(across);
+  } else {
+    spread(staged, along, std::min(width, kWarp), across, kPadded).unroll(along).unroll(across);
   }
   return staged;
+}
+
+// The warps share a tile's units so that each has about a square, which needs the fewest loads.
+Stage spread_units(Stage stage, const BlockTile& tile) {
+  int across = 1;
+  int down = 1;
+  for (int warps = 1; warps < kGpuThreads / kWarp; warps *= 2) {
+    const int width = tile.tokens / across;
+    const int height = tile.features / down;
+    if (std::max(width, height) > kUnit) (width >= height ? across : down) *= 2;
+  }
+  const Var group{"group"};
+  const Var warp_across{"warp_across"};
+  const Var warp_down{"warp_down"};
+  return stage.split(column, column, lane, kVector, kPadded)
+      .split(column, column, thread, kUnit / kVector, kPadded)
+      .split(column, column, warp_across, across, kPadded)
+      .split(row, row, own_row, 2, kPadded)
+      .split(row, row, group, kUnit / 2, kPadded)
+      .split(row, row, warp_down, down, kPadded)
+      .reorder(lane, own_row, column, row, thread, group, warp_across, warp_down)
+      .fuse(thread, group, thread)
+      .fuse(thread, warp_across, thread)
+      .fuse(thread, warp_down, thread)
+      .gpu_threads(thread)
+      .vectorize(lane)
+      .unroll(own_row)
+      .unroll(column)
+      .unroll(row);
+}
+
+// A thread holds its sums twice, the next step's operands, and what it is working on. The answer is
+// the most with which a whole number of blocks share a multiprocessor's 65,536.
+int registers_for(const BlockTile& tile) {
+  const int sums = tile.tokens * tile.features / kGpuThreads;
+  const int ahead = (tile.tokens + tile.features) * tile.depth / kGpuThreads;
+  const int blocks = std::max(65536 / kGpuThreads / ((2 * sums) + ahead + 64), 1);
+  return std::min(65536 / kGpuThreads / blocks / 8 * 8, 255);
 }
 
 // Where the terms of a reduction lie.
@@ -145,8 +182,9 @@ void reduce_in_block(const Reduction& reduction, const LoopLevel& level, const V
     spread(stored, kept, kept.same_as(column) ? count / lanes : count, part, kPadded);
     partial.compute_at(stored, kept);
   }
-  // Several loads are then in flight at once.
+  // Several loads are then in flight at once, in all but the last rounds, which have guards.
   partial.update().reorder(dense, outer).unroll(outer, 4, kGuard).never_partition_all();
+  if (kept.same_as(column)) partial.update().partition(outer, Halide::Partition::Auto);
   if (lanes > 1) partial.vectorize(dense).update().vectorize(dense);
 }
 
@@ -156,24 +194,47 @@ void row_softmax_in_block(const algorithm::RowSoftmax& stages, const LoopLevel& 
   }
 }
 
+void row_step_in_block(const algorithm::RowStep& stages, const LoopLevel& level, int tokens) {
+  reduce_in_block(stages.unit_rows.squared_length, level, column, tokens, Terms::in_aligned_rows);
+  row_softmax_in_block(stages.row_softmax, level, tokens);
+  one_for_each(stages.gain, level, column, tokens);
+  one_for_each(stages.offset, level, column, tokens);
+}
+
+void last_step_in_block(const algorithm::ChunkGradients& stages, const LoopLevel& level,
+                        int tokens) {
+  row_step_in_block(stages.again.rows, level, tokens);
+  row_softmax_in_block(stages.last.row_softmax, level, tokens);
+  one_for_each(stages.last.factor, level, column, tokens);
+  reduce_in_block(stages.last.row_sum, level, column, tokens, Terms::in_aligned_rows);
+  one_for_each(stages.last.row_mean, level, column, tokens);
+}
+
 Expr exponential_by_instruction(const Expr& x) {
   using Halide::Internal::Call;
   return Call::make(Halide::Float(32), "llvm.nvvm.ex2.approx.ftz.f",
                     {x * std::numbers::log2e_v<float>}, Call::PureExtern);
 }
 
-}  // namespace
-
-Cuda::Cuda(Halide::Pipeline pipeline, BlockTile tile)
-    : pipeline_(std::move(pipeline)), tile_(tile) {}
-
 // The axes after the inner ones are the grid's second and third.
-void Cuda::make_grid(Func result, const Var& first, size_t inner_axes) {
+void make_grid(Func result, const Var& first, size_t inner_axes) {
   const std::vector<Var> axes = result.args();
   result.gpu_blocks(first);
   for (size_t i = inner_axes; i < axes.size(); ++i) result.gpu_blocks(axes[i]);
-  if (pipeline_.custom_lowering_passes().empty())
-    pipeline_.add_custom_lowering_pass(new ResidentBuffers);
+}
+
+}  // namespace
+
+Cuda::Cuda(Halide::Pipeline pipeline, const Halide::Target& target, BlockTile tile)
+    : pipeline_(std::move(pipeline)), target_(target), tile_(tile) {
+  pipeline_.add_custom_lowering_pass(new ResidentBuffers);
+  pipeline_.add_custom_lowering_pass(new UniformGuards);
+}
+
+Cuda& Cuda::with_type(const std::string& buffer, const Expr& type) {
+  pipeline_.add_custom_lowering_pass(
+      new TypedBuffer(buffer, type, target_.has_feature(Halide::Target::CUDA)));
+  return *this;
 }
 
 algorithm::Exponential Cuda::exponential(const Halide::Target& target) {
@@ -181,39 +242,16 @@ algorithm::Exponential Cuda::exponential(const Halide::Target& target) {
   return [](const Expr& x) { return Halide::exp(x); };
 }
 
-// `sums` is left in shared memory, a tile of features at a time. A thread holds a vector
-// of tokens for a run of features, and the threads' vectors lie side by side.
+// `sums` is left in shared memory, a tile of features at a time.
 void Cuda::multiply(const algorithm::Biased& stages, const LoopLevel& block) {
   const algorithm::PaddedProduct& product = stages.product;
   Func sums = stages.sums;
-  const int token_threads = tile_.tokens / kVector;
-  const int features = tile_.features * token_threads / kGpuThreads;
-  const Var own_row{"own_row"};
-  const auto own = [&](Stage stage) {
-    stage.split(column, column, lane, kVector, kPadded)
-        .split(row, row, own_row, features, kPadded)
-        .reorder(lane, own_row, column, row);
-    // Shared memory serves a vector load in half the time if neighbouring threads want the same.
-    const Var pair{"pair"};
-    const Var in_pair{"in_pair"};
-    return stage.split(column, column, thread, token_threads, kPadded)
-        .split(row, row, in_pair, 2, kPadded)
-        .split(row, row, pair, kGpuThreads / token_threads / 2, kPadded)
-        .reorder(column, row, in_pair, thread, pair)
-        .fuse(in_pair, thread, thread)
-        .fuse(thread, pair, thread)
-        .gpu_threads(thread)
-        .vectorize(lane)
-        .unroll(own_row)
-        .unroll(column);
-  };
-
   const Var features_tile{"features_tile"};
   in_shared(sums, block)
       .bound_extent(column, tile_.tokens)
       .bound_storage(column, tile_.tokens + kVector)
       .split(row, features_tile, row, tile_.features, kPadded);
-  own(sums).unroll(row);
+  spread_units(sums, tile_);
   one_for_each(stages.bias, {sums, features_tile}, row, tile_.features);
   one_for_each(stages.is_live, block, column, tile_.tokens);
 
@@ -222,33 +260,29 @@ void Cuda::multiply(const algorithm::Biased& stages, const LoopLevel& block) {
       .store_in(MemoryType::Register)
       .bound_extent(column, tile_.tokens)
       .bound_extent(row, tile_.features);
-  own(total).unroll(row);
+  spread_units(total, tile_);
   const RVar step{"step"};
   const RVar in_step{"in_step"};
-  own(total.update()
-          .split(product.domain.x, step, in_step, tile_.depth, kGuard)
-          .reorder(column, row, step, product.domain.y))
+  spread_units(total.update()
+                   .split(product.domain.x, step, in_step, tile_.depth, kGuard)
+                   .reorder(column, row, step, product.domain.y),
+               tile_)
       .reorder(lane, own_row, column, row, in_step, thread, step, product.domain.y)
-      .unroll(row)
-      .unroll(in_step)
       .never_partition_all();
   pipeline_.add_custom_lowering_pass(new ThreadRegisters(total.name()));
 
   const LoopLevel each_step{total, step};
   // Halide orders these by name, which puts the tokens last. That keeps what they read from shared
   // memory through the loop: Halide 21 frees it at its last use in the text, even inside a loop.
-  Func weights =
+  const Func weights =
       stage(product.weights, product.weights_storage, row, tile_.features, tile_.depth, each_step);
   const Func tokens =
       stage(product.tokens, product.tokens_storage, column, tile_.tokens, tile_.depth, each_step);
-  Func own_weights = weights.in();
-  own_weights.compute_at(total, in_step)
-      .bound_extent(row, features)
-      .vectorize(row, std::min(features, kVector))
-      .unroll(row);
-  pipeline_.add_custom_lowering_pass(new ThreadRegisters(own_weights.name()));
   pipeline_.add_custom_lowering_pass(
       new LoadAhead("." + step.name(), {tokens.name(), weights.name()}));
+  if (!target_.has_feature(Halide::Target::CUDA)) return;
+  pipeline_.add_custom_lowering_pass(new TensorCores("." + in_step.name()));
+  pipeline_.add_custom_lowering_pass(new ptx::Instructions(target_, registers_for(tile_)));
 }
 
 void Cuda::apply(algorithm::Projection& stages) {
@@ -262,14 +296,7 @@ void Cuda::apply(algorithm::Projection& stages) {
       .fuse(feature_tile, token_tile, block)
       .never_partition_all();
   make_grid(y, block, 2);
-  const Halide::OutputImageParam layout = y.output_buffer();
-  const bool is_dense_across =
-      !Halide::Internal::is_const_one(layout.parameter().stride_constraint(0));
-  move_tile(y, column, tile_.tokens, row, tile_.features, is_dense_across);
-  if (is_dense_across) {
-    y.unroll(lane);
-    stages.biased.sums.in(y).compute_at(y, row).bound_extent(column, kVector).vectorize(column);
-  }
+  write_tile(y, stages.biased.sums, tile_);
   stages.biased.sums.bound_extent(row, tile_.features);
   multiply(stages.biased, {y, block});
 }
@@ -284,7 +311,7 @@ void Cuda::apply(algorithm::Projection& stages, algorithm::FinalWeights& operand
 void Cuda::apply(algorithm::WeighChunks& stages) {
   Func logits = stages.kept_logits;
   const LoopLevel each_chunk{stages.kept_sums, algorithm::chunk};
-  spread_vectors(logits.bound(column, 0, tile_.tokens), tile_.tokens, row, kGuard)
+  spread_vectors(logits.bound(column, 0, tile_.tokens), column, tile_.tokens, row, kGuard)
       .unroll(row, 4, kGuard)
       .never_partition_all();
   make_grid(logits, algorithm::chunk, 3);
@@ -296,11 +323,7 @@ void Cuda::apply(algorithm::WeighChunks& stages) {
   logits.compute_with(sums, algorithm::chunk);
 
   multiply(stages.scores, each_chunk);
-  reduce_in_block(stages.rows.unit_rows.squared_length, each_chunk, column, tile_.tokens,
-                  Terms::in_aligned_rows);
-  row_softmax_in_block(stages.rows.row_softmax, each_chunk, tile_.tokens);
-  one_for_each(stages.rows.gain, each_chunk, column, tile_.tokens);
-  one_for_each(stages.rows.offset, each_chunk, column, tile_.tokens);
+  row_step_in_block(stages.rows, each_chunk, tile_.tokens);
   for (const Reduction& each : {stages.columns.highest, stages.columns.sum}) {
     reduce_in_block(each, {sums, row}, row, tile_.features, Terms::in_aligned_rows);
   }
@@ -313,6 +336,39 @@ void Cuda::apply(algorithm::FinalWeights& stages) {
   make_grid(result, block, 2);
   row_softmax_in_block(stages.row_softmax, {result, block}, kWarp);
   one_for_each(stages.logsumexp, {result, block}, column, kWarp);
+}
+
+void Cuda::apply(algorithm::ChunkGradients& stages, Func column_sums) const {
+  const LoopLevel each_chunk{column_sums, algorithm::chunk};
+  column_sums.split(row, row, thread, kGpuThreads, kGuard).reorder(row, thread).gpu_threads(thread);
+  make_grid(column_sums.never_partition_all(), algorithm::chunk, 2);
+  last_step_in_block(stages, each_chunk, tile_.tokens);
+
+  // A thread adds up a vector of each of its rows, and then one thread adds a row's results.
+  const Reduction& sum = stages.last.column_sum;
+  const int vectors = tile_.tokens / kVector;
+  const RVar outer{"outer"};
+  const RVar inner{"inner"};
+  Func total = sum.total;
+  Func partial = total.update().split(sum.domain.x, outer, inner, kVector).rfactor(outer, part);
+  total.compute_at(column_sums, row).update().unroll(outer);
+  Func stored = in_shared(partial.in(), each_chunk)
+                    .reorder_storage(part, row)
+                    .bound(part, 0, vectors)
+                    .bound_storage(part, vectors + 1);
+  spread(stored, part, vectors, row, kGuard).unroll(part).unroll(row, 2, kGuard);
+  partial.compute_at(stored, part).update().unroll(inner);
+  stages.last.gradient.compute_at(stored, part).vectorize(column, kVector, kPadded);
+}
+
+void Cuda::apply(algorithm::ChunkGradients& stages, algorithm::FirstStepGradient& first,
+                 Func results) const {
+  const LoopLevel each_chunk{results, algorithm::chunk};
+  spread_vectors(results.bound(column, 0, tile_.tokens), column, tile_.tokens, row, kGuard)
+      .unroll(row, 2, kGuard);
+  make_grid(results, algorithm::chunk, 3);
+  last_step_in_block(stages, each_chunk, tile_.tokens);
+  reduce_in_block(first.along_row, each_chunk, column, tile_.tokens, Terms::in_aligned_rows);
 }
 
 void Cuda::apply(algorithm::RankTokens& stages) {

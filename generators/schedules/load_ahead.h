@@ -65,7 +65,13 @@ class LoadAhead final : public Halide::Internal::IRMutator {
   // A load that is guarded moves with its guard.
   Expr visit(const Halide::Internal::Call* call) override {
     const bool is_guard = call->is_intrinsic(Halide::Internal::Call::if_then_else);
-    return is_staging_ && is_guard ? from_register(call) : IRMutator::visit(call);
+    struct FindsLoad final : Halide::Internal::IRVisitor {
+      bool found = false;
+      using IRVisitor::visit;
+      void visit(const Halide::Internal::Load* load) override { found |= load->param.defined(); }
+    } search;
+    if (is_staging_ && is_guard) call->accept(&search);
+    return search.found ? from_register(call) : IRMutator::visit(call);
   }
 
  private:

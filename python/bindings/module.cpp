@@ -88,8 +88,8 @@ void run(const Operator& op, const nb::tuple& inputs, nb::handle y, nb::handle a
 }
 
 void run_backward(const Operator& op, const nb::tuple& inputs, nb::handle of_y,
-                  const nb::list& gradients) {
-  op.run_backward(read_inputs(inputs), of_y, gradients);
+                  const nb::list& gradients, nb::handle allocate, uintptr_t stream) {
+  op.run_backward(read_inputs(inputs), of_y, gradients, allocate, stream);
 }
 
 void define(nb::module_& module) {
@@ -111,7 +111,8 @@ void define(nb::module_& module) {
            "return_used_slots"_a)
       .def("_run", run, "inputs"_a, "y"_a, "attention"_a.none(), "used_slots"_a.none(),
            "allocate"_a.none(), "stream"_a)
-      .def("_run_backward", run_backward);
+      .def("_run_backward", run_backward, "inputs"_a, "of_y"_a, "gradients"_a, "allocate"_a.none(),
+           "stream"_a);
   nb::class_<Snapshot>(module, "Snapshot").def(nb::init<nb::list>()).def("holds", &Snapshot::holds);
 }
 

@@ -121,11 +121,12 @@ class Operator::Call {
     call_.gradients = &gradients_;
   }
 
-  void run() const {
-    throw_unless_ok(without_gil([&] { return run_on_host(op_.op_, call_); }));
-  }
-
-  void queue(nb::handle allocate, uintptr_t stream) {
+  // On a GPU, it returns once the work is queued.
+  void run(nb::handle allocate = {}, uintptr_t stream = 0) {
+    if (!gpu_) {
+      throw_unless_ok(without_gil([&] { return run_on_host(op_.op_, call_); }));
+      return;
+    }
     call_.on_device = 1;
     call_.stream = reinterpret_cast<void*>(stream);  // NOLINT(performance-no-int-to-ptr)
     throw_unless_ok(extattn_workspace_size(op_.op_.get(), &call_, &call_.workspace_bytes));
@@ -248,18 +249,14 @@ void Operator::run(const CallObjects& objects, nb::handle y, nb::handle attentio
                    nb::handle used_slots, nb::handle allocate, uintptr_t stream) const {
   Call call(*this, objects, gpu_);
   call.set_outputs(y, attention, used_slots);
-  if (gpu_) {
-    call.queue(allocate, stream);
-  } else {
-    call.run();
-  }
+  call.run(allocate, stream);
 }
 
-void Operator::run_backward(const CallObjects& objects, nb::handle of_y,
-                            const nb::list& gradients) const {
-  Call call(*this, objects, {});
+void Operator::run_backward(const CallObjects& objects, nb::handle of_y, const nb::list& gradients,
+                            nb::handle allocate, uintptr_t stream) const {
+  Call call(*this, objects, gpu_);
   call.set_gradients(of_y, gradients);
-  call.run();
+  call.run(allocate, stream);
 }
 
 extattn_call Operator::measure(const CallShapes& shapes) const {

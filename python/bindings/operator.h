@@ -67,7 +67,8 @@ class Operator {
            nb::handle allocate, uintptr_t stream) const;
 
   // The gradients are those of x and of the first four weights.
-  void run_backward(const CallObjects& objects, nb::handle of_y, const nb::list& gradients) const;
+  void run_backward(const CallObjects& objects, nb::handle of_y, const nb::list& gradients,
+                    nb::handle allocate, uintptr_t stream) const;
 
  private:
   class Call;

@@ -90,7 +90,7 @@ class Operator:
         stream: int,
     ) -> None: ...
     def _run_backward(
-        self, inputs: tuple[object, ...], of_y: object, gradients: list[object]
+        self, inputs: tuple[object, ...], of_y: object, gradients: list[object], allocate: Callable[[int], object] | None, stream: int
     ) -> None: ...
 
 class Snapshot:

@@ -44,7 +44,7 @@ const Engine* engine_for(const extattn_operator& op, const extattn_call& call) {
 Status check_served(const extattn_operator& op, const extattn_call& call) {
   const char* const option = call.typed != nullptr ? "typed" : first_training_option_of(call);
   if (option != nullptr && !op.engine->serves_training())
-    return fail(EXTATTN_UNSUPPORTED, "%s needs one of the general library's CPU targets", option);
+    return fail(EXTATTN_UNSUPPORTED, "%s needs the general library, on a CPU or a GPU", option);
   if (engine_for(op, call) != nullptr) return EXTATTN_OK;
   return fail(EXTATTN_UNSUPPORTED,
               "gradients need an operator with weights_per_call, in f32 or bf16");

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "runtime/common/form.h"
 
@@ -150,39 +151,54 @@ void for_each_array(const Form& form, Call& call, const Visit& visit) {
 
 inline constexpr size_t kTrainingArrays = 7;
 
-// Typed arrays, and those of training. Their pointers cannot be changed.
-template <typename Visit>
-void for_each_training_array(const Form& form, const extattn_call& call, const Visit& visit) {
-  const auto visit_as = [&](extattn_type type, const void* data, const Extent& extent) {
-    type == EXTATTN_FLOAT32 ? visit(static_cast<const float*>(data), extent)
-                            : visit(static_cast<const std::uint16_t*>(data), extent);
+// Visits an untyped pointer as one to floats or to their halves.
+template <typename Pointer, typename Visit>
+void visit_as(extattn_type type, Pointer& data, const Extent& extent, const Visit& visit) {
+  const auto as = [&]<typename T>(T /*element*/) {
+    constexpr bool is_input = std::is_const_v<std::remove_pointer_t<Pointer>>;
+    auto* elements = static_cast<std::conditional_t<is_input, const T, T>*>(data);
+    visit(elements, extent);
+    data = elements;
   };
-  const extattn_typed arrays = typed_arrays(call);
-  const extattn_gradients* const of = call.gradients;
+  type == EXTATTN_FLOAT32 ? as(float{}) : as(std::uint16_t{});
+}
+
+// Typed arrays, and those of training. `arrays` and `of` stand for the call's own.
+template <typename Call, typename Visit>
+void for_each_training_array(const Form& form, Call& call, extattn_typed& arrays,
+                             extattn_gradients& of, const Visit& visit) {
+  const bool is_backward = call.gradients != nullptr;
   if (call.typed != nullptr) {
-    visit_as(arrays.x_type, arrays.x, extent_of_x(form, call));
-    if (of == nullptr) visit_as(arrays.y_type, arrays.y, extent_of_y(form, call));
+    visit_as(arrays.x_type, arrays.x, extent_of_x(form, call), visit);
+    if (!is_backward) visit_as(arrays.y_type, arrays.y, extent_of_y(form, call), visit);
   }
   if (!form.external) return;
   const ExternalForm& external = *form.external;
   visit(call.column_logsumexp,
-        {"column_logsumexp", of != nullptr ? Use::input : Use::optional_output,
+        {"column_logsumexp", is_backward ? Use::input : Use::optional_output,
          call.tokens > 0 ? saturating_multiply(call.batch, external.all_slots()) : 0});
-  if (of == nullptr) return;
-  visit_as(arrays.y_type, of->y,
-           extent_of_input("the gradient of y", call, external.out_channels, of->y_strides));
-  visit_as(arrays.x_type, of->x,
+  if (!is_backward) return;
+  visit_as(arrays.y_type, of.y,
+           extent_of_input("the gradient of y", call, external.out_channels, of.y_strides), visit);
+  visit_as(arrays.x_type, of.x,
            {"the gradient of x", Use::optional_output,
-            saturating_multiply(saturating_multiply(call.batch, call.tokens), external.channels)});
-  const extattn_weights weights{
-      .mk = of->mk,
-      .mv = of->mv,
-      .key_bias = of->key_bias,
-      .value_bias = of->value_bias,
-      .memories_per_sample = call.weights != nullptr ? call.weights->memories_per_sample : 0};
-  for_each_weight(external, weights, call.batch, [&](const float* data, const Extent& extent) {
-    if (data != nullptr) visit(data, {"a weight's gradient", Use::optional_output, extent.count});
+            saturating_multiply(saturating_multiply(call.batch, call.tokens), external.channels)},
+           visit);
+  // The gradients come in the order of their weights.
+  const std::array gradients{&of.mk, &of.mv, &of.key_bias, &of.value_bias};
+  const extattn_weights like = call.weights != nullptr ? *call.weights : extattn_weights{};
+  size_t index = 0;
+  for_each_weight(external, like, call.batch, [&](const float*, const Extent& extent) {
+    if (index < gradients.size())
+      visit(*gradients[index++], {"a weight's gradient", Use::optional_output, extent.count});
   });
+}
+
+template <typename Visit>
+void for_each_training_array(const Form& form, const extattn_call& call, const Visit& visit) {
+  extattn_typed arrays = typed_arrays(call);
+  extattn_gradients of = call.gradients != nullptr ? *call.gradients : extattn_gradients{};
+  for_each_training_array(form, call, arrays, of, visit);
 }
 
 }  // namespace extattn::runtime

@@ -5,8 +5,10 @@
 #include <array>
 #include <type_traits>
 
+#include "runtime/cuda/backward.h"
 #include "runtime/cuda/external_attention.h"
 #include "runtime/cuda/hybrid_attention.h"
+#include "runtime/cuda/own_call.h"
 #include "runtime/cuda/self_attention.h"
 #include "runtime/cuda/tiles.h"
 
@@ -64,6 +66,15 @@ class GpuEngine final : public Engine {
     return call.on_device != 0 ? scratch_bytes(call) : 0;
   }
 
+  // A generated operator has none of training's kernels.
+  [[nodiscard]] bool serves_training() const override {
+    return device_->kernels().add_rows != nullptr;
+  }
+
+  [[nodiscard]] const Engine* backward() const override {
+    return memory_.data() == nullptr ? this : nullptr;
+  }
+
   Status run(const extattn_call& call, const float* residual, const Team& /*team*/) const override {
     EXTATTN_TRY(memory_.check());
     if (call.on_device == 0) return run_copies(call);
@@ -74,8 +85,7 @@ class GpuEngine final : public Engine {
         queue.status = device_->check_resident(extent.name, pointer);
       }
     };
-    for_each_array(form_, call, check_resident);
-    if (call.weights != nullptr) for_each_weight(form_, *call.weights, call.batch, check_resident);
+    OwnCall(form_, call).for_each(check_resident);
     check_resident(call.workspace, {"the workspace", Use::output, 1});
     launch_all(call, residual, queue);
     return queue.status;
@@ -88,88 +98,84 @@ class GpuEngine final : public Engine {
   }
 
   // Of the largest array.
-  [[nodiscard]] size_t sample_elements(extattn_call call) const {
-    call.batch = 1;
+  [[nodiscard]] size_t sample_elements(const extattn_call& call) const {
+    OwnCall one(form_, call, &weights_);
+    one.batch = 1;
     size_t most = scratch_floats(call.tokens);
-    const auto measure = [&](const void*, const Extent& extent) {
-      most = std::max(most, extent.count);
-    };
-    for_each_array(form_, call, measure);
-    for_each_weight(form_, weights_, 1, measure);
+    one.for_each([&](const void*, const Extent& extent) { most = std::max(most, extent.count); });
     return most;
   }
 
   [[nodiscard]] size_t samples_in_a_launch(const extattn_call& call) const {
-    const size_t apart =
-        std::max(sample_elements(call), magnitude(strides_of_x(form_, call).sample));
+    size_t apart = std::max(sample_elements(call), magnitude(strides_of_x(form_, call).sample));
+    size_t grid_side = kMaxGridSide;
+    if (call.gradients != nullptr && form_.external) {
+      const Strides of_y = strides_of(call, form_.out_channels(), call.gradients->y_strides);
+      apart = std::max(apart, magnitude(of_y.sample));
+      grid_side /= form_.external->memories();
+    }
     const size_t most =
-        std::min({kMaxGridSide, kMaxElements / apart,
+        std::min({grid_side, kMaxElements / apart,
                   kScratchFloats / std::max<size_t>(scratch_floats(call.tokens), 1)});
-    return divide_up(call.batch, divide_up(call.batch, std::max<size_t>(most, 1)));
+    const size_t launches = divide_up(call.batch, std::max<size_t>(most, 1));
+    return divide_up(call.batch, std::max<size_t>(launches, 1));
   }
 
   [[nodiscard]] size_t scratch_bytes(const extattn_call& call) const {
     extattn_call part = call;
     part.batch = samples_in_a_launch(call);
     Arena arena;
-    launch(part, strides_of_x(form_, call), nullptr, arena, nullptr);
+    launch(part, 0, nullptr, arena, nullptr);
     return arena.bytes();
   }
 
-  void launch(const extattn_call& call, const Strides& x_strides, const float* residual,
-              Arena& arena, Queue* queue) const {
+  // The call is the part of a batch that starts at sample `first`.
+  void launch(const extattn_call& call, size_t first, const float* residual, Arena& arena,
+              Queue* queue) const {
     // With no tokens, all that is left is to say which slots were used.
     if (form_.self && call.tokens > 0) {
-      run_hybrid(*device_, form_, call, x_strides, residual, arena, queue);
+      run_hybrid(*device_, form_, call, residual, arena, queue);
+    } else if (form_.external && call.gradients != nullptr) {
+      const Backward backward(*device_, *form_.external, call, first, arena);
+      if (queue != nullptr) backward.run(*queue);
     } else if (form_.external) {
-      const ExternalAttention external(*device_, *form_.external, call, x_strides, arena);
+      const ExternalAttention external(*device_, *form_.external, call, first, arena);
       if (queue != nullptr) external.run(*queue);
     }
   }
 
+  // An empty batch still has gradients.
   void launch_all(const extattn_call& call, const float* residual, Queue& queue) const {
-    const Strides x_strides = strides_of_x(form_, call);
-    Range{0, call.batch}.in_steps(samples_in_a_launch(call), [&](Range samples) {
-      // Each array starts where the earlier samples' would end.
-      extattn_call part = call;
-      part.batch = samples.begin;
-      for_each_array(form_, part, [](auto*& pointer, const Extent& extent) {
-        if (pointer != nullptr) pointer += extent.count;
-      });
-      part.x = call.x + (static_cast<std::ptrdiff_t>(samples.begin) * x_strides.sample);
-      part.batch = samples.size();
-      const extattn_weights weights = weights_of_sample(
-          form_, call.weights != nullptr ? *call.weights : weights_, samples.begin);
-      part.weights = &weights;
+    const size_t step = samples_in_a_launch(call);
+    for (size_t first = 0; first == 0 || first < call.batch; first += std::max<size_t>(step, 1)) {
+      OwnCall part(form_, call, &weights_);
+      part.narrow_to(first, std::min(step, call.batch - first));
       Arena arena(call.workspace);
-      launch(part, x_strides, residual != nullptr ? residual + (part.y - call.y) : nullptr, arena,
+      launch(part, first, residual != nullptr ? residual + (part.y - call.y) : nullptr, arena,
              &queue);
-    });
+    }
   }
 
   [[nodiscard]] Status run_copies(const extattn_call& call) const {
     Queue queue{device_, call.stream};
-    extattn_call copy = call;
-    extattn_weights weights = call.weights != nullptr ? *call.weights : extattn_weights{};
-    if (call.weights != nullptr) copy.weights = &weights;
+    OwnCall copy(form_, call);
     DeviceMemory memory(*device_);
     EXTATTN_TRY(allocate_for(memory, [&](Arena& arena) {
-      for_each_array(form_, copy, mover(queue, arena));
-      for_each_weight(form_, weights, call.batch, mover(queue, arena));
+      copy.for_each(mover(queue, arena));
       copy.workspace = arena.take<std::byte>(1, scratch_bytes(call)).data;
     }));
     launch_all(copy, nullptr, queue);
 
-    std::array<const void*, kCallArrays> results{};
+    std::array<const void*, OwnCall::kArrays> results{};
     size_t index = 0;
-    for_each_array(form_, copy,
-                   [&](const void* pointer, const Extent&) { results[index++] = pointer; });
+    copy.for_each([&](const void* pointer, const Extent&) { results[index++] = pointer; });
     index = 0;
-    for_each_array(form_, call, [&]<typename T>(T* pointer, const Extent& extent) {
+    OwnCall(form_, call).for_each([&]<typename T>(T* pointer, const Extent& extent) {
       const void* const result = results[index++];
       if constexpr (!std::is_const_v<T>) {
-        if (pointer == nullptr || extent.count == 0 || queue.status != EXTATTN_OK) return;
-        queue.status = device_->copy(pointer, result, extent.count * sizeof(T), call.stream);
+        if (pointer == nullptr || !extent.is_written() || extent.count == 0) return;
+        if (queue.status == EXTATTN_OK)
+          queue.status = device_->copy(pointer, result, extent.count * sizeof(T), call.stream);
       }
     });
     return queue.status;

@@ -9,18 +9,23 @@
 namespace extattn::runtime::gpu {
 namespace {
 
-// Neighbours and windows count live tokens only, so those are brought to each sample's front.
+// Neighbours and windows count live tokens only, so those are brought to each sample's front. The
+// same moves make arrays dense and f32.
 class LiveTokens {
  public:
-  LiveTokens(const extattn_call& call, size_t channels, const Strides& x_strides, Arena& arena)
-      : call_(&call), channels_(channels), x_strides_(x_strides), dense_(call) {
-    const Strides dense = dense_strides(call, channels);
+  LiveTokens(const extattn_call& call, size_t channels, Arena& arena)
+      : call_(&call), channels_(channels), arrays_(typed_arrays(call)), dense_(call) {
     const size_t rows = call.batch * call.tokens;
+    const bool is_masked = call.mask != nullptr;
     dense_.x_strides = nullptr;
-    if (call.mask != nullptr || x_strides != dense)
+    dense_.typed = nullptr;
+    dense_.x = static_cast<const float*>(arrays_.x);
+    dense_.y = static_cast<float*>(arrays_.y);
+    if (is_masked || arrays_.x_type != EXTATTN_FLOAT32 ||
+        x_strides() != dense_strides(call, channels))
       dense_.x = gathered_ = arena.take(rows, channels).data;
-    if (call.mask == nullptr) return;
-    dense_.y = arena.take(rows, channels).data;
+    if (is_masked || arrays_.y_type != EXTATTN_FLOAT32) dense_.y = arena.take(rows, channels).data;
+    if (!is_masked) return;
     dense_.mask = is_filled_ = arena.take<std::uint8_t>(1, rows).data;
     indices_ = arena.take<std::int32_t>(4, rows);
   }
@@ -39,34 +44,39 @@ class LiveTokens {
           for_each_sample(indices_[kSource], call.tokens, call.batch),
           for_each_sample(is_filled_, call.tokens, call.batch));
     }
-    if (gathered_ != nullptr) {
-      move(queue, call.x, x_strides_, call.mask != nullptr ? indices_[kSource] : nullptr,
-           gathered_);
-    }
+    if (gathered_ != nullptr)
+      move(queue, {arrays_.x, arrays_.x_type, gathered_}, x_strides(), kSource);
   }
 
   void scatter(Queue& queue) const {
-    if (call_->mask == nullptr) return;
-    move(queue, dense_.y, dense_strides(dense_, channels_), indices_[kRank], call_->y);
+    if (dense_.y == arrays_.y) return;
+    move(queue, {dense_.y, EXTATTN_FLOAT32, arrays_.y, arrays_.y_type},
+         dense_strides(dense_, channels_), kRank);
   }
 
  private:
   enum Indices : std::uint8_t { kCounts, kBefore, kRank, kSource };
 
-  void move(Queue& queue, const float* from, const Strides& strides, const std::int32_t* index,
-            float* to) const {
+  [[nodiscard]] Strides x_strides() const {
+    return strides_of(*call_, channels_, call_->x_strides);
+  }
+
+  void move(Queue& queue, const extattn_typed& arrays, const Strides& strides, Indices by) const {
     const size_t tokens = call_->tokens;
+    const std::int32_t* const index = call_->mask != nullptr ? indices_[by] : nullptr;
     queue.device->kernels().gather(
         &queue,
-        strided(from, axis(channels_, strides.channel), axis(tokens, strides.token),
+        strided(as_floats(arrays.x), axis(channels_, strides.channel), axis(tokens, strides.token),
                 axis(call_->batch, strides.sample)),
-        index != nullptr, for_each_sample(index, tokens, call_->batch),
-        view(Rows<float>{to, tokens * channels_}, channels_, tokens, call_->batch));
+        arrays.x_type, index != nullptr, for_each_sample(index, tokens, call_->batch),
+        arrays.y_type,
+        view(Rows<const float>{as_floats(arrays.y), tokens * channels_}, channels_, tokens,
+             call_->batch));
   }
 
   const extattn_call* call_;
   size_t channels_;
-  Strides x_strides_;
+  extattn_typed arrays_;
   extattn_call dense_;
   float* gathered_ = nullptr;
   std::uint8_t* is_filled_ = nullptr;
@@ -76,11 +86,11 @@ class LiveTokens {
 }  // namespace
 
 void run_hybrid(const Device& device, const Form& form, const extattn_call& call,
-                const Strides& x_strides, const float* residual, Arena& arena, Queue* queue) {
+                const float* residual, Arena& arena, Queue* queue) {
   if (!form.self) return;
   const size_t channels = form.channels();
   const size_t rows = call.batch * call.tokens;
-  const LiveTokens live(call, channels, x_strides, arena);
+  const LiveTokens live(call, channels, arena);
   if (queue != nullptr) live.gather(*queue);
 
   extattn_call self_call = live.dense_call();
@@ -91,8 +101,7 @@ void run_hybrid(const Device& device, const Form& form, const extattn_call& call
     // The first pass has finished with `low` before the second writes over it.
     extattn_call external_call = self_call;
     external_call.x = external_y = external_call.y = low;
-    const ExternalAttention external(device, *form.external, external_call,
-                                     dense_strides(call, channels), arena);
+    const ExternalAttention external(device, *form.external, external_call, 0, arena);
     if (queue != nullptr) {
       const auto all = [&](const float* tokens) {
         return view(Rows<const float>{tokens, call.tokens * channels}, channels, call.tokens,

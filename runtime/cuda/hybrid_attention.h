@@ -8,6 +8,6 @@ namespace extattn::runtime::gpu {
 
 // The hybrid block, or self-attention alone. Without a queue it only takes its scratch.
 void run_hybrid(const Device& device, const Form& form, const extattn_call& call,
-                const Strides& x_strides, const float* residual, Arena& arena, Queue* queue);
+                const float* residual, Arena& arena, Queue* queue);
 
 }  // namespace extattn::runtime::gpu

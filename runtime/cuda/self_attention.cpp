@@ -79,11 +79,11 @@ void SelfAttention::attend(Queue& queue, size_t first, size_t count) const {
   const Axis none{1, 0};
   tile_for(depth, keys)
       .read_out_values(&queue, logits, false, strided(logits_, Axis{keys, 1}, none, none), true,
-                       kNoFloor, 1, false, view<std::int32_t>(nullptr, call.batch),
+                       kNoFloor, 1, false, view<std::int32_t>(nullptr, call.batch), 0, 0, 0,
                        strided(qkv_[first_key] + (2 * form.channels), Axis{keys, qkv_.stride},
                                Axis{depth, 1}, none, heads, samples),
                        false, for_each_sample<float>(nullptr, depth, 1), false,
-                       for_each_sample<std::uint8_t>(nullptr, count, 1),
+                       for_each_sample<std::uint8_t>(nullptr, count, 1), EXTATTN_FLOAT32,
                        strided(attended_[first], Axis{count, attended_.stride}, Axis{depth, 1},
                                heads, Axis{call.batch, call.tokens * attended_.stride}));
 }

@@ -19,9 +19,12 @@ inline Axis axis(size_t extent, std::ptrdiff_t stride) {
   return {extent, static_cast<size_t>(stride)};
 }
 
+// A kernel declares every typed array as f32, and counts its strides in elements.
+inline const float* as_floats(const void* data) { return static_cast<const float*>(data); }
+
 // Whether every step from `start` lands on a whole vector.
 template <typename... Steps>
-bool is_in_vectors(const float* start, Steps... steps) {
+bool is_in_vectors(const void* start, Steps... steps) {
   return reinterpret_cast<std::uintptr_t>(start) % (kGpuVector * sizeof(float)) == 0 &&
          ((steps % kGpuVector == 0) && ...);
 }

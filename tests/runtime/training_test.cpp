@@ -250,7 +250,7 @@ class Training : public AttentionTest {
 TEST_P(Training, GivesTrueGradientsOnRandomForms) {
   for (int trial = 0; trial < trials(60); ++trial) {
     AttentionCase test = random_form();
-    test.precision = trial % 3 == 2 ? EXTATTN_BF16 : EXTATTN_F32;
+    test.precision = trial % 3 == 2 && !is_gpu() ? EXTATTN_BF16 : EXTATTN_F32;
     expect_true_gradients(test, random_step(test), kEdges[trial % 2]);
   }
 }
@@ -379,11 +379,12 @@ TEST_P(Training, ABadCallIsNamed) {
   extattn_weights gated = weights;
   gated.gate_weight = test.x.data();
   expect_refused("used_slots as active_slots", [&](extattn_call& call) { call.weights = &gated; });
+  if (is_gpu()) return;
   test.precision = EXTATTN_INT8;
   expect_refused("f32 or bf16", [](extattn_call&) {});
 }
 
-EXTATTN_ON_EACH_CPU_TARGET(Training);
+EXTATTN_ON_EACH_TARGET(Training);
 
 }  // namespace
 }  // namespace extattn::testing

@@ -79,7 +79,7 @@ class FirstStepGradient : public GradientKernel<FirstStepGradient> {
     const algorithm::FirstStepGradient stages(
         logits_again(), of_logits,
         are_short ? sample().combined(value(of_logits), std::plus{}) : Expr(column_sum(row)),
-        plane(), takes_part(), row_step, kExponential);
+        plane(), takes_part(), row_step, Halide::cast<bool>(1), kExponential);
     of_rows = stages.of_rows;
     gradient = stages.gradient;
     for_each_row(column_sum);
@@ -99,14 +99,15 @@ class Drop : public BlockKernel<Drop> {
   Out<3> dropped{"dropped"};
 
   void generate() {
-    const algorithm::Dropout stages(with_axes(weights, kBlock), {column, vector},
-                                    places(column, vector), first_slot + row, seed, probability);
-    dropped = stages.dropped;
+    const algorithm::Dropout stages({column, vector}, places(column, vector), first_slot + row,
+                                    seed, probability);
+    const Func result = define("result", kBlock, weights(kBlock) * stages.factor);
+    dropped = result;
     as_block(weights, stride, rows);
     as_block(dropped, stride, rows);
     for_each_token(places);
     schedules::Blocks::for_each_token(stages.token_key);
-    schedules::Blocks::for_each_element(stages.dropped);
+    schedules::Blocks::for_each_element(result);
     finish();
   }
 };

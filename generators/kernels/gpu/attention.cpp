@@ -5,7 +5,7 @@
 
 #include "generators/algorithm/gate.h"
 #include "generators/algorithm/self_attention.h"
-#include "generators/kernels/gpu/kernel.h"
+#include "generators/kernels/gpu/final_kernel.h"
 
 namespace extattn::kernels::gpu {
 namespace {
@@ -17,7 +17,8 @@ class Weigh : public GpuKernel<Weigh> {
  public:
   StorageParam x_storage{"x_storage"};  // the keys are aligned if x is
 
-  In<4> x{"x"};        // (channel, token, head, sample)
+  In<4> x{"x"};  // (channel, token, head, sample)
+  ElementType x_type{"x_type"};
   In<4> keys{"keys"};  // (channel, slot, head, sample)
   Flag has_bias{"has_bias"};
   In<2> bias{"bias"};  // (slot, head)
@@ -27,6 +28,7 @@ class Weigh : public GpuKernel<Weigh> {
   In<1, int64_t> chosen{"chosen"};
   GeneratorInput<int32_t> row_step{"row_step"};
   Out<5> logits{"logits"};  // (token, slot, chunk, head, sample), in whole chunks
+  // (slot, chunk, head, sample), for every slot or for none
   GeneratorOutput<Buffer<void, 4>> sums{"sums", {Halide::Float(32), Halide::Float(32)}};
 
   void generate() {
@@ -50,10 +52,11 @@ class Weigh : public GpuKernel<Weigh> {
     if (is_aligned) align_rows(keys);
     align_rows(logits);
     logits.dim(1).set_extent(slots);
-    for (int axis = 0; axis < 4; ++axis) {
-      stages.kept_sums.output_buffers()[0].dim(axis).set_bounds(0, logits.dim(axis + 1).extent());
-    }
-    cuda().apply(stages);
+    Halide::OutputImageParam peaks = stages.kept_sums.output_buffers()[0];
+    peaks.dim(0).set_min(0);
+    for (int axis = 1; axis < 4; ++axis)
+      peaks.dim(axis).set_bounds(0, logits.dim(axis + 1).extent());
+    cuda().with_type("x", x_type).apply(stages);
   }
 };
 
@@ -75,36 +78,6 @@ class ColumnLogSumExp : public GpuKernel<ColumnLogSumExp> {
   }
 };
 
-// The arguments of the last steps. They come first. A head is segment + head: full heads are the
-// segments of one product, and the others each have their own.
-template <typename Derived>
-class FinalKernel : public GpuKernel<Derived> {
- public:
-  In<4> logits{"logits"};  // (token, slot, head, sample), padded to kLogitRowGroup tokens
-  Flag has_logsumexp{"has_logsumexp"};
-  In<3> logsumexp{"logsumexp"};  // (slot, head, sample); read whether or not it counts
-  Flag ends_with_rows{"ends_with_rows"};
-  GeneratorInput<float> floor{"floor"};
-  GeneratorInput<int32_t> scale{"scale"};  // of the weights,
-  Flag has_scales{"has_scales"};           // unless each sample has its own
-  In<1, int32_t> scales{"scales"};
-
- protected:
-  algorithm::FinalWeights final_weights(const Expr& which_head, const algorithm::Vars& outer) {
-    start_at_zero(logits, logsumexp, scales);
-    this->align_rows(logits);
-    const Expr of_column = Halide::select(has_logsumexp, logsumexp(row, which_head, sample), 0.0F);
-    const Expr own_scale = Halide::max(only_if(has_scales, scales(sample), scale), 1);
-    return {define("final_logits", algorithm::joined({column, row}, outer),
-                   logits(column, row, which_head, sample) - of_column),
-            logits.height(),
-            ends_with_rows,
-            floor,
-            Halide::cast<float>(own_scale),
-            this->exponential()};
-  }
-};
-
 class ReadOut : public FinalKernel<ReadOut> {
  public:
   StorageParam values_storage{"values_storage"};
@@ -115,15 +88,22 @@ class ReadOut : public FinalKernel<ReadOut> {
   In<2> bias{"bias"};  // (channel, head)
   Flag is_masked{"is_masked"};
   In<2, uint8_t> mask{"mask"};  // (token, sample)
-  Out<4> y{"y"};                // (token, channel, head, sample)
+  ElementType y_type{"y_type"};
+  Out<4> y{"y"};  // (token, channel, head, sample)
 
   void generate() {
     algorithm::FinalWeights weights = final_weights(segment + head, {segment, head, sample});
     const Expr slots = logits.height();
     const Expr exists = row < values.height();
+    // With no step at all, this is a linear layer on the logits.
+    const Func operand =
+        define("operand", weights.weights.args(),
+               Halide::select(has_logsumexp || ends_with_rows, value(weights.weights),
+                              logits(column, row, segment + head, sample)) *
+                   dropout_factor({column, sample}, column, segment + head));
     const PaddedProduct product(
         {values(depth, row, segment, head, sample), values.height(), values_storage},
-        {algorithm::value_at(weights.weights, row, depth), {}, Storage::aligned_across},
+        {algorithm::value_at(operand, row, depth), {}, Storage::aligned_across},
         {slots, values.dim(2).extent(), tile_depth}, {head, sample});
     algorithm::Projection stages({product, only_if(has_bias && exists, bias(row, head), 0.0F),
                                   is_live(is_masked, mask, column), 0},
@@ -133,7 +113,7 @@ class ReadOut : public FinalKernel<ReadOut> {
     if (values_storage.value() == Storage::dense_across) make_channels_dense(values);
     if (values_storage.value() == Storage::aligned_in_depth) align_rows(values);
     if (dense_channels) make_channels_dense(y);
-    cuda().apply(stages, weights);
+    cuda().with_type(stages.y.name(), y_type).apply(stages, weights);
   }
 };
 
@@ -143,6 +123,9 @@ class CopyOut : public FinalKernel<CopyOut> {
 
   void generate() {
     algorithm::FinalWeights weights = final_weights(head, {head, sample});
+    weights.weights =
+        define("dropped", weights.weights.args(),
+               value(weights.weights) * dropout_factor({column, sample}, column, head));
     attention = weights.weights;
     start_at_zero(attention);
     make_channels_dense(attention);
@@ -196,6 +179,7 @@ class CountTokens : public GpuKernel<CountTokens> {
 class GateTokens : public GpuKernel<GateTokens> {
  public:
   In<3> x{"x"};  // (channel, token, sample)
+  ElementType x_type{"x_type"};
   In<1> weight{"weight"};
   Out<2, double> sums{"sums"};  // (token, sample)
 
@@ -207,7 +191,7 @@ class GateTokens : public GpuKernel<GateTokens> {
     sums = result;
     start_at_zero(x, weight, sums);
     allow_any_strides(x);
-    cuda().along_rows(result, {sum});
+    cuda().with_type("x", x_type).along_rows(result, {sum});
   }
 };
 

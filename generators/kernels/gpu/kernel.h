@@ -17,6 +17,8 @@ using algorithm::Storage;
 using algorithm::value;
 using algorithm::with_axes;
 using Flag = GeneratorInput<bool>;
+using ElementType =
+    GeneratorInput<int32_t>;  // an extattn_type, of a buffer that is declared as f32
 
 // For a block that has more columns than are left.
 template <int Dimensions>
@@ -34,6 +36,7 @@ class StorageParam : public Halide::GeneratorParam<Storage> {
       : GeneratorParam(name, Storage::dense_in_depth,
                        {{"dense_across", Storage::dense_across},
                         {"dense_in_depth", Storage::dense_in_depth},
+                        {"aligned_across", Storage::aligned_across},
                         {"aligned_in_depth", Storage::aligned_in_depth}}) {}
 };
 
@@ -47,7 +50,7 @@ class GpuKernel : public Halide::Generator<Derived> {
  protected:
   // Call it when the outputs are defined.
   schedules::Cuda cuda() {
-    return {this->get_pipeline(), {tile_tokens, tile_features, tile_depth}};
+    return {this->get_pipeline(), this->get_target(), {tile_tokens, tile_features, tile_depth}};
   }
 
   [[nodiscard]] algorithm::Exponential exponential() const {

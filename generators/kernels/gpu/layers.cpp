@@ -115,8 +115,7 @@ class SplitFrequencies : public GpuKernel<SplitFrequencies> {
     low = stages.low;
     high = stages.high;
     start_at_zero(x, low, high);
-    cuda().each_element(stages.low);
-    cuda().each_element(stages.high);
+    for (const Func& each : {stages.low, stages.high}) cuda().each_element(each);
   }
 };
 
@@ -144,8 +143,10 @@ class RankTokens : public GpuKernel<RankTokens> {
 class Gather : public GpuKernel<Gather> {
  public:
   In<3> x{"x"};  // (channel, token, sample)
+  ElementType x_type{"x_type"};
   Flag has_index{"has_index"};
   In<2, int32_t> index{"index"};  // (token, sample)
+  ElementType gathered_type{"gathered_type"};
   Out<3> gathered{"gathered"};
 
   void generate() {
@@ -153,7 +154,7 @@ class Gather : public GpuKernel<Gather> {
     gathered = rows;
     start_at_zero(x, index, gathered);
     allow_any_strides(x);
-    cuda().each_element(rows);
+    cuda().with_type("x", x_type).with_type(rows.name(), gathered_type).each_element(rows);
   }
 };
 

@@ -35,17 +35,15 @@ def _regroup(arguments: Sequence[Any]) -> tuple[Form, Call]:
 
 
 def _forward(form: Form, call: Call) -> list[Tensor]:
-    try:
-        return launch.forward(form, call, keeps_logsumexp=True)
-    except launch.RefusedError as refusal:
-        reason = str(refusal)
-    check(form, call)  # which says it better, if the call is wrong
-    raise ValueError(reason)
+    return launch.forward(form, call, keeps_logsumexp=True)
 
 
 def _fake_forward(*arguments: object) -> list[Tensor]:
     form, call = _regroup(arguments)
     check(form, call)
+    if call.x.is_cuda:  # which may refuse the form, while the formulas can still be compiled
+        shapes = (torch.Size(map(int, w.shape[-form.memory_rank :])) for w in call.weights[:2])
+        launch.operator_of(form, call.x, *shapes)
     sizes = form.sizes(call.weights[0].shape, call.weights[1].shape)
     return [*launch.empty_outputs(form, sizes, call), launch.empty_logsumexp(form, sizes, call.x)]
 
@@ -56,8 +54,8 @@ def _backward(
     return launch.backward(*_regroup(arguments), logsumexp, of_y, wanted)
 
 
-torch.library.impl("extattn::forward_pass", "cpu", lambda *all: _forward(*_regroup(all)))
-torch.library.impl("extattn::backward_pass", "cpu", _backward)
+torch.library.impl("extattn::forward_pass", ("cpu", "cuda"), lambda *all: _forward(*_regroup(all)))
+torch.library.impl("extattn::backward_pass", ("cpu", "cuda"), _backward)
 torch.library.register_fake("extattn::forward_pass", _fake_forward)
 torch.library.register_fake(
     "extattn::backward_pass",
@@ -76,7 +74,7 @@ def _by_formulas(form: Form, call: Call, of_y: Tensor, wanted: Sequence[bool]) -
     """Gradients that can be differentiated in their turn, or batched."""
     create_graph = torch.is_grad_enabled()
     kept = _kept_weights(form, call) if call.dropout else None
-    with torch.enable_grad(), torch.autocast("cpu", enabled=False):
+    with torch.enable_grad(), torch.autocast(of_y.device.type, enabled=False):
         # A view of each, in case one tensor is given twice.
         given = call.x, *call.weights
         inputs: list[Any] = [each if each is None else each.view_as(each) for each in given]
@@ -116,6 +114,6 @@ class _ByKernels(torch.autograd.Function):
 
 
 def run(form: Form, call: Call) -> Tensor:
-    """y, on a CPU in f32 or bf16. The weights are the memories and their biases."""
+    """y, in f32 or bf16. The weights are the memories and their biases."""
     y: Tensor = _ByKernels.apply(form, call, call.x, *call.weights[:4])
     return y

@@ -23,19 +23,14 @@ def output_type(x: Tensor) -> torch.dtype:
     return x.dtype
 
 
-def precision_for(dtype: torch.dtype) -> str:
-    """On a CPU, for a call that names none."""
-    return "bf16" if dtype is torch.bfloat16 else "f32"
+def precision_for(x: Tensor, dtype: torch.dtype | None) -> str:
+    """For a call that names none, by its output's type. A GPU's kernels have only f32."""
+    return "bf16" if dtype is torch.bfloat16 and x.is_cpu else "f32"
 
 
 def _serve(form: Form, call: Call, with_idle_slots: bool) -> list[Tensor]:
-    if call.x.is_cpu:
-        form = (
-            form if form.precision else form._replace(precision=precision_for(output_type(call.x)))
-        )
-    else:  # a GPU's kernels have only f32
-        form = form._replace(precision=form.precision or "f32")
-        call = call._replace(x=call.x.float(), dtype=torch.float32)
+    if form.precision is None:
+        form = form._replace(precision=precision_for(call.x, call.dtype))
     if not with_idle_slots:
         return kernels.run(form, call)
     y, *others, used = kernels.run(form, call._replace(return_used_slots=True))
@@ -47,7 +42,7 @@ def _serve(form: Form, call: Call, with_idle_slots: bool) -> list[Tensor]:
 
 def _train(form: Form, call: Call, with_idle_slots: bool) -> list[Tensor]:
     if form.precision in (None, "int8"):
-        form = form._replace(precision=precision_for(output_type(call.x)))
+        form = form._replace(precision=precision_for(call.x, call.dtype))
     if call.dropout:
         call = call._replace(seed=torch.randint(2**63 - 1, (), device="cpu"))
     return training.run(form, call, with_idle_slots)

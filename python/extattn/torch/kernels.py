@@ -1,5 +1,6 @@
 """The kernels as the custom op extattn::attention, and the rules for when they run."""
 
+import contextlib
 import importlib.util
 from typing import Any
 
@@ -35,7 +36,7 @@ def _launch(form: Form, call: Call) -> list[Tensor]:
 
 
 def _instead_of_kernels(form: Form, call: Call) -> list[Tensor]:
-    """If the call is wrong and not just past a limit, this says so."""
+    """The formulas say what is wrong with a call, if it is not just past a limit."""
     return _by_formulas(form, call)
 
 
@@ -65,8 +66,8 @@ def can_serve(call: Call) -> bool:
 
 
 def can_train(call: Call) -> bool:
-    """Of a call that they can serve. Only the CPU's kernels have gradients and dropout."""
-    return _HAS_EXTENSION and call.x.is_cpu and not call.return_attention
+    """Of a call that they can serve."""
+    return _HAS_EXTENSION and not call.return_attention
 
 
 def _regroup(arguments: tuple[Any, ...]) -> tuple[Form, Call]:
@@ -102,7 +103,9 @@ def _with_gradients(form: Form, call: Call) -> list[Tensor]:
     is_bare = len(call.weights) <= 4 and not call.return_used_slots
     if not (is_bare and can_train(call) and form.precision != "int8"):
         return _by_formulas(form, call)
-    return [backward.run(form, call._replace(dtype=call.dtype or call.x.dtype))]
+    with contextlib.suppress(launch.RefusedError):
+        return [backward.run(form, call if call.dtype else call._replace(dtype=call.x.dtype))]
+    return _instead_of_kernels(form, call)
 
 
 def _batched(*arguments: object) -> list[Tensor]:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .._native import Operator
 
 
-class RefusedError(Exception):
+class RefusedError(ValueError):
     """There is no extension, or the call is wrong or past one of its limits."""
 
 
@@ -33,13 +33,10 @@ def operator_for(
         return None
 
 
-def _operator(form: Form, call: Call) -> tuple["Operator", Sizes]:
-    x, (mk, mv, *_) = call.x, call.weights
+def operator_of(form: Form, x: Tensor, mk: torch.Size, mv: torch.Size) -> tuple["Operator", Sizes]:
     threads, gpu = (1, x.get_device()) if x.is_cuda else (torch.get_num_threads(), None)
     # ROCm's devices are called "cuda" too.
-    if (x.is_cuda and torch.version.hip) or not (
-        found := operator_for(form, mk.shape, mv.shape, threads, gpu)
-    ):
+    if (x.is_cuda and torch.version.hip) or not (found := operator_for(form, mk, mv, threads, gpu)):
         raise RefusedError
     return found
 
@@ -74,6 +71,14 @@ def _workspace(x: Tensor, size: int) -> object:
     return to_dlpack(x.new_empty(size, dtype=torch.uint8))
 
 
+def _queue(x: Tensor) -> tuple[Any, int]:
+    """On a GPU, what allocates the workspace, and the stream."""
+    if not x.is_cuda:
+        return None, 0
+    # torch.cuda.current_stream builds an object, which takes about as long as a launch.
+    return functools.partial(_workspace, x), torch._C._cuda_getCurrentRawStream(x.get_device())
+
+
 def share(tensor: Tensor) -> Any:
     # to_dlpack takes parameters, and is far quicker than Tensor.__dlpack__.
     return to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor)
@@ -99,12 +104,10 @@ def _inputs(call: Call, logsumexp: Tensor | None) -> tuple[object, ...]:
 
 def forward(form: Form, call: Call, keeps_logsumexp: bool = False) -> list[Tensor]:
     """y and what else the call asks for, and last each column's logsumexp if that is kept."""
-    x, (operator, sizes) = call.x, _operator(form, call)
-    allocate, stream = None, 0
-    if x.is_cuda:
-        # torch.cuda.current_stream builds an object, which takes about as long as a launch.
-        stream = torch._C._cuda_getCurrentRawStream(x.get_device())
-        allocate = functools.partial(_workspace, x)
+    x, (mk, mv, *_) = call.x, call.weights
+    operator, sizes = operator_of(form, x, mk.shape, mv.shape)
+    if call.dropout and x.is_cuda and torch.cuda.is_current_stream_capturing():
+        raise RefusedError("a CUDA graph would drop the same attention weights on every replay")
     outputs = empty_outputs(form, sizes, call)
     logsumexp = empty_logsumexp(form, sizes, x) if keeps_logsumexp else None
     try:
@@ -113,8 +116,7 @@ def forward(form: Form, call: Call, keeps_logsumexp: bool = False) -> list[Tenso
             to_dlpack(outputs[0]),
             to_dlpack(outputs[1]) if call.return_attention else None,
             to_dlpack(outputs[-1]) if call.return_used_slots else None,
-            allocate,
-            stream,
+            *_queue(x),
         )
     except (ValueError, BufferError) as error:
         raise RefusedError(str(error)) from None
@@ -129,7 +131,7 @@ def backward(
     if 1 not in of_y.stride()[1:]:
         of_y = of_y.contiguous()
     shared = map(to_dlpack, gradients)
-    _operator(form, call)[0]._run_backward(
-        _inputs(call, logsumexp), share(of_y), [next(shared) if w else None for w in wanted]
-    )
+    places = [next(shared) if wants else None for wants in wanted]
+    operator, _ = operator_of(form, call.x, call.weights[0].shape, call.weights[1].shape)
+    operator._run_backward(_inputs(call, logsumexp), share(of_y), places, *_queue(call.x))
     return gradients

@@ -86,7 +86,7 @@ class _Attention(Memory):
         if self.channels_first and (x.ndim < 3 or x.stride(1) == 1):
             return None
         dtype = output_type(x)
-        precision = self.form.precision or precision_for(dtype)
+        precision = self.form.precision or precision_for(x, dtype)
         parameters = [each for each in self._parameters.values() if each is not None]
         try:
             packed = self._packed

@@ -1,4 +1,4 @@
-"""Every form for training on a CPU: the kernels' External Attention, and what surrounds it."""
+"""Every form for training: the kernels' External Attention, and what surrounds it."""
 
 import torch
 from torch import Tensor
@@ -16,9 +16,8 @@ def _faded_in(form: Form, call: Call, fade: Tensor) -> Tensor:
     fade = fade.repeat(1, form.heads) if form.head_mode == "full" else fade
     faded = mv * fade[(slice(None), *[None] * (mv.ndim - 1))]
     weights = mk.expand(fade.shape[0], *mk.shape), faded, key_bias, None
-    return kernels.run(form, call._replace(x=call.x.detach(), weights=weights, active_slots=None))[
-        0
-    ]
+    every_slot = call._replace(x=call.x.detach(), weights=weights, active_slots=None)
+    return kernels.run(form, every_slot)[0]
 
 
 def _external_attention(form: Form, call: Call, with_idle_slots: bool) -> list[Tensor]:
@@ -37,9 +36,9 @@ def _external_attention(form: Form, call: Call, with_idle_slots: bool) -> list[T
     if fade is not None:
         y = y + _faded_in(form, inner, fade)
     if counts is None:
-        counts = torch.full(y.shape[:1], slots)
+        counts = torch.full(y.shape[:1], slots, device=y.device)
     elif with_idle_slots:
-        idle = (torch.arange(slots) >= counts.unsqueeze(1)).float()
+        idle = (torch.arange(slots, device=y.device) >= counts.unsqueeze(1)).float()
         y = formulas.add_idle_slots(form, call, y, idle if fade is None else idle - fade)
     return [y, counts.clone()] if call.return_used_slots else [y]
 
