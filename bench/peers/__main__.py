@@ -18,7 +18,8 @@ from extattn.report import origin
 from extattn.report.files import write_text
 
 from . import in_numpy, in_torch, memory, summary
-from .cases import Case, load_shapes, make_case
+from .cases import Case, make_case
+from .options import add_common_arguments, chosen_shapes
 from .plain import Plain
 from .runner import PRECISIONS, Runner, keep_freed_memory, time_bursts
 from .summary import Timing
@@ -29,17 +30,10 @@ PEER_TOLERANCE = 0.1
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/compare", description=__doc__, allow_abbrev=False)
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
-    parser.add_argument("--threads", type=int, default=1)
+    add_common_arguments(parser)
     parser.add_argument(
         "--avx2", action="store_true", help="hide later instructions from all libraries"
     )
-    parser.add_argument("--batch-factor", type=int, default=1, help="multiplies each batch")
-    parser.add_argument("--workloads", type=Path, help="a file like bench/workloads.json")
-    parser.add_argument("--only", nargs="+", metavar="NAME", help="just these workloads")
-    parser.add_argument("--seconds", type=float, default=0.2, help="for each library and workload")
-    parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure here")
     return parser.parse_args()
 
 
@@ -56,7 +50,7 @@ def runners_for(case: Case, options: argparse.Namespace) -> Iterator[Runner]:
             yield from in_onnx.open_vino(path, case.inputs, options.threads)
         for precision in PRECISIONS:
             yield in_numpy.ours(case, precision, options.threads)
-    for precision in PRECISIONS if options.device == "cpu" else PRECISIONS[:1]:
+    for precision in PRECISIONS if options.device == "cpu" else PRECISIONS[:2]:
         yield in_torch.ours(case, options.device, precision)
 
 
@@ -74,9 +68,10 @@ def checked_error(case: Case, runner: Runner) -> float:
 
 def measure(case: Case, options: argparse.Namespace) -> list[Timing]:
     runners = list(runners_for(case, options))
+    if options.device == "cuda":
+        runners += [in_torch.in_a_graph(each) for each in runners if each.precision == "f32"]
     errors = {runner.name: checked_error(case, runner) for runner in runners}
-    wait = torch.cuda.synchronize if options.device == "cuda" else lambda: None
-    times = time_bursts(runners, options.seconds, wait)
+    times = time_bursts(runners, options.seconds, in_torch.waiter(options.device))
     medians = {name: statistics.median(bursts) for name, bursts in times.items()}
     return [
         Timing(case.name, r.library, r.precision, medians[r.name], errors[r.name], times[r.name])
@@ -97,9 +92,7 @@ def describe_machine(options: argparse.Namespace) -> dict[str, object]:
 
 def main() -> None:
     options = parse_arguments()
-    shapes = load_shapes(options.workloads)
-    if unknown := set(options.only or ()) - {shape["name"] for shape in shapes}:
-        sys.exit(f"no workload is called {', '.join(sorted(unknown))}")
+    shapes = chosen_shapes(options)
     keep_freed_memory()
     torch.set_grad_enabled(False)
     torch.set_num_threads(options.threads)
@@ -107,8 +100,6 @@ def main() -> None:
     measured: list[Timing] = []
     external, multiply_adds = [], {}
     for shape in shapes:
-        if options.only and shape["name"] not in options.only:
-            continue
         case = make_case(shape, options.batch_factor)
         timings = measure(case, options)
         if not measured:

@@ -1,7 +1,8 @@
 """PyTorch, eager and compiled, and extattn.torch."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import torch
 
@@ -9,28 +10,53 @@ import extattn.torch
 
 from .cases import Case
 from .plain import Plain
-from .runner import OURS, Runner
+from .runner import IN_A_GRAPH, OURS, Runner
 
 
 def inputs(case: Case, device: str = "cpu") -> list[torch.Tensor]:
     return [torch.from_numpy(a).to(device) for a in case.inputs]
 
 
+def waiter(device: str) -> Callable[[], None]:
+    return torch.cuda.synchronize if device == "cuda" else lambda: None
+
+
+def under_autocast(
+    module: Callable[..., Any], given: Sequence[torch.Tensor], precision: str
+) -> Any:
+    with torch.autocast(given[0].device.type, torch.bfloat16, enabled=precision == "bf16"):
+        return module(*given)
+
+
+def in_a_graph(runner: Runner) -> Runner:
+    """A CUDA graph replays a call's launches, without the Python around them."""
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()  # type: ignore[no-untyped-call]
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        runner.call()
+    with torch.cuda.graph(graph, stream=stream):
+        outputs = runner.call()
+
+    def replay() -> Any:
+        graph.replay()
+        return outputs
+
+    return Runner(runner.library + IN_A_GRAPH, runner.precision, replay)
+
+
 def peers(case: Case, device: str, with_compiled: bool) -> Iterator[Runner]:
     module, given = Plain(case).to(device), inputs(case, device)
     yield Runner("torch", "f32", functools.partial(module, *given))
-
-    def in_bf16() -> torch.Tensor:
-        with torch.autocast(device, torch.bfloat16):
-            return torch.as_tensor(module(*given))
-
-    if device == "cpu":
-        yield Runner("torch", "bf16", in_bf16)
-    if with_compiled:
-        torch.compiler.reset()
-        # Freezing is what lets Inductor pack the weights ahead of time.
-        compiled = torch.compile(module, dynamic=False, options={"freezing": True})
-        yield Runner("torch.compile", "f32", functools.partial(compiled, *given))
+    yield Runner("torch", "bf16", functools.partial(under_autocast, module, given, "bf16"))
+    if not with_compiled:
+        return
+    torch.compiler.reset()
+    # Freezing is what lets Inductor pack the weights ahead of time.
+    compiled = torch.compile(module, dynamic=False, options={"freezing": True})
+    yield Runner("torch.compile", "f32", functools.partial(compiled, *given))
+    if device == "cuda":
+        in_bf16 = functools.partial(under_autocast, compiled, given, "bf16")
+        yield Runner("torch.compile", "bf16", in_bf16)
 
 
 def module_for(case: Case, precision: str | None) -> torch.nn.Module:
@@ -50,5 +76,9 @@ def module_for(case: Case, precision: str | None) -> torch.nn.Module:
 
 
 def ours(case: Case, device: str, precision: str) -> Runner:
-    call = functools.partial(module_for(case, precision).to(device), *inputs(case, device))
+    given = inputs(case, device)
+    if device == "cuda" and precision == "bf16":
+        call = functools.partial(under_autocast, module_for(case, None).cuda(), given, precision)
+    else:
+        call = functools.partial(module_for(case, precision).to(device), *given)
     return Runner(f"{OURS}.torch", precision, call)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 OURS = "extattn"
+IN_A_GRAPH = " in a graph"
 
 # Widest first.
 PRECISIONS = ("f32", "bf16", "int8")

@@ -4,15 +4,16 @@ import argparse
 import statistics
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
+from extattn.report import origin
 from extattn.report.results import Figure, write
 
 from . import ea_mlp, in_torch
-from .cases import Case, load_shapes, make_case
+from .cases import Case, make_case
+from .options import add_common_arguments, chosen_shapes
 from .plain import Plain
 from .runner import OURS, Runner, keep_freed_memory, time_bursts
 
@@ -23,34 +24,41 @@ Step = Callable[[], Sequence[Tensor]]
 
 def step_of(module: nn.Module, inputs: Sequence[Tensor], precision: str) -> Step:
     """Gives the gradients of the first input and of the parameters."""
-    sources = [inputs[0].requires_grad_(), *module.requires_grad_().parameters()]
-    dtype = torch.bfloat16 if precision == "bf16" else torch.float32
-    of_y = torch.randn(inputs[0].shape, generator=torch.Generator().manual_seed(0)).to(dtype)
+    x = inputs[0].detach().requires_grad_()
+    sources = [x, *module.requires_grad_().parameters()]
+    of_y = torch.randn(x.shape, generator=torch.Generator(x.device).manual_seed(0), device=x.device)
+    of_y = of_y.bfloat16() if precision == "bf16" else of_y
 
     def step() -> Sequence[Tensor]:
-        with torch.autocast("cpu", enabled=precision == "bf16"):
-            y = module(*inputs)
+        y = in_torch.under_autocast(module, [x, *inputs[1:]], precision)
         return torch.autograd.grad(y, sources, of_y.to(y.dtype))
 
     return step
 
 
-def layer_runners(case: Case, with_compiled: bool) -> Iterator[Runner]:
+def layer_runners(case: Case, options: argparse.Namespace) -> Iterator[Runner]:
     modules: dict[str, nn.Module] = {"torch": Plain(case), OURS: in_torch.module_for(case, None)}
-    if with_compiled:
+    if not options.no_compile:
         torch.compiler.reset()
         modules["torch.compile"] = Plain(case)
         modules["torch.compile"].compile(dynamic=False)
+    inputs = in_torch.inputs(case, options.device)
     for precision in TOLERANCE:
         for library, module in modules.items():
-            yield Runner(library, precision, step_of(module, in_torch.inputs(case), precision))
+            runner = Runner(
+                library, precision, step_of(module.to(options.device), inputs, precision)
+            )
+            yield runner
+            if options.device == "cuda" and precision == "f32":
+                yield in_torch.in_a_graph(runner)
 
 
-def model_runners() -> Iterator[Runner]:
+def model_runners(options: argparse.Namespace) -> Iterator[Runner]:
     for precision in TOLERANCE:
         for library, is_ours in (("torch", False), (OURS, True)):
             torch.manual_seed(0)
-            model, x = ea_mlp.build(is_ours), torch.randn(16, 196, 256)
+            model = ea_mlp.build(is_ours).to(options.device)
+            x = torch.randn(16 * options.batch_factor, 196, 256, device=options.device)
             yield Runner(library, precision, step_of(model, [x], precision))
 
 
@@ -60,38 +68,34 @@ def measure(name: str, runners: list[Runner], options: argparse.Namespace) -> li
         error = float((runner.call()[0] - want).norm() / want.norm())
         if runner.is_ours and not error <= TOLERANCE[runner.precision]:
             sys.exit(f"{runner.name} is wrong on {name}: its error is {error:.2g}")
-    times = time_bursts(runners, options.seconds, lambda: None)
+    times = time_bursts(runners, options.seconds, in_torch.waiter(options.device))
     print(name, ", ".join(f"{k} {statistics.median(v):.0f}" for k, v in times.items()), flush=True)
-    what = ("time", name, "cpu")
+    what = ("time", name, options.device, "measured")
+    method = METHOD + (f", {options.batch_factor}x batch" if options.batch_factor > 1 else "")
     return [
-        Figure(*what, "measured", times[r.name], r.library, r.precision, options.threads, METHOD)
+        Figure(*what, times[r.name], r.library, r.precision, options.threads, method)
         for r in runners
     ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/training", description=__doc__)
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--workloads", type=Path, help="a file like bench/workloads.json")
-    parser.add_argument("--seconds", type=float, default=0.2, help="for each library and workload")
-    parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
+    add_common_arguments(parser)
     parser.add_argument("--no-model", action="store_true", help="leave out the whole model")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure here")
     options = parser.parse_args()
     keep_freed_memory()
     torch.set_num_threads(options.threads)
 
     figures = []
-    for shape in load_shapes(options.workloads):
-        case = make_case(shape, 1)
-        if not case.is_hybrid:
-            figures += measure(
-                case.name, list(layer_runners(case, not options.no_compile)), options
-            )
+    for shape in chosen_shapes(options):
+        if "sa_heads" not in shape:
+            case = make_case(shape, options.batch_factor)
+            figures += measure(case.name, list(layer_runners(case, options)), options)
     if not options.no_model:
-        figures += measure(ea_mlp.NAME, list(model_runners()), options)
+        figures += measure(ea_mlp.NAME, list(model_runners(options)), options)
     if options.json:
-        write(options.json, figures)
+        hardware = torch.cuda.get_device_name() if options.device == "cuda" else None
+        write(options.json, figures, origin=origin.here(hardware))
 
 
 if __name__ == "__main__":

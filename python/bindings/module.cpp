@@ -111,6 +111,7 @@ void define(nb::module_& module) {
            "return_used_slots"_a)
       .def("_run", run, "inputs"_a, "y"_a, "attention"_a.none(), "used_slots"_a.none(),
            "allocate"_a.none(), "stream"_a)
+      .def("_split", &Operator::split)
       .def("_run_backward", run_backward, "inputs"_a, "of_y"_a, "gradients"_a, "allocate"_a.none(),
            "stream"_a);
   nb::class_<Snapshot>(module, "Snapshot").def(nb::init<nb::list>()).def("holds", &Snapshot::holds);

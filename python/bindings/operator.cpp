@@ -100,6 +100,12 @@ class Operator::Call {
     call_.used_slots = static_cast<int64_t*>(used_slots_.data());
   }
 
+  void set_high_pass(nb::handle object) {
+    high_pass_ = take_output("high_pass", object, kFloat, gpu_);
+    expect_shape("high_pass", "[B, N, D]", y_shape(), shape_of(high_pass_));
+    call_.high_pass = static_cast<float*>(high_pass_.data());
+  }
+
   void set_gradients(nb::handle of_y, const nb::list& objects) {
     of_y_ = take_merged("the gradient of y", of_y, kAnyFloat, gpu_, 2);
     set_y("the gradient of y", of_y_, nullptr);
@@ -186,7 +192,7 @@ class Operator::Call {
   Gpu gpu_;
   Input x_, mask_, active_slots_, of_y_;
   std::array<Input, kWeights> weight_arrays_;
-  Output y_, attention_, used_slots_, logsumexp_;
+  Output y_, attention_, used_slots_, logsumexp_, high_pass_;
   std::array<Output, 5> gradient_arrays_;
   std::array<ptrdiff_t, 3> strides_{};
   std::array<ptrdiff_t, 3> of_y_strides_{};
@@ -257,6 +263,13 @@ void Operator::run_backward(const CallObjects& objects, nb::handle of_y, const n
   Call call(*this, objects, gpu_);
   call.set_gradients(of_y, gradients);
   call.run(allocate, stream);
+}
+
+void Operator::split(nb::handle x, nb::handle low, nb::handle high, uintptr_t stream) const {
+  Call call(*this, {x, false, nb::none(), nb::none(), nb::none()}, gpu_);
+  call.set_outputs(low, nb::none(), nb::none());
+  call.set_high_pass(high);
+  call.run({}, stream);
 }
 
 extattn_call Operator::measure(const CallShapes& shapes) const {

@@ -70,6 +70,9 @@ class Operator {
   void run_backward(const CallObjects& objects, nb::handle of_y, const nb::list& gradients,
                     nb::handle allocate, uintptr_t stream) const;
 
+  // For the hybrid block.
+  void split(nb::handle x, nb::handle low, nb::handle high, uintptr_t stream) const;
+
  private:
   class Call;
 

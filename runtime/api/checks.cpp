@@ -132,7 +132,19 @@ Status check_typed(const extattn_call& call) {
   return EXTATTN_OK;
 }
 
+Status check_split(const Form& form, extattn_call call) {
+  if (!form.external || !form.self)
+    return fail(EXTATTN_INVALID_ARGUMENT, "high_pass is for the hybrid block alone");
+  call.high_pass = nullptr;
+  const bool has_more =
+      first_option_of(call) != nullptr || first_training_option_of(call) != nullptr;
+  if (has_more || call.typed != nullptr || call.weights != nullptr)
+    return fail(EXTATTN_INVALID_ARGUMENT, "with high_pass, a call has only x, y and their sizes");
+  return EXTATTN_OK;
+}
+
 Status check_training(const Form& form, const extattn_call& call) {
+  if (call.high_pass != nullptr) return check_split(form, call);
   const char* const option = first_training_option_of(call);
   EXTATTN_TRY(check_only_for_external(form, option, option != nullptr));
   if (std::isnan(call.dropout) || call.dropout < 0 || call.dropout >= 1) {
@@ -209,7 +221,7 @@ Status check_options(const Form& form, bool weights_per_call, const extattn_call
   for_each_quantised_array(form, call, measure);
   for_each_training_array(form, call, measure);
   if (!fits) return fail_too_large(call);
-  if (weights_per_call != (call.weights != nullptr)) {
+  if (call.high_pass == nullptr && weights_per_call != (call.weights != nullptr)) {
     return fail(EXTATTN_INVALID_ARGUMENT,
                 weights_per_call
                     ? "weights is NULL, but the operator was made with weights_per_call"

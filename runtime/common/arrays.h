@@ -108,7 +108,7 @@ inline extattn_weights weights_of_sample(const Form& form, extattn_weights weigh
 }
 
 inline constexpr size_t kWeightArrays = 10;
-inline constexpr size_t kCallArrays = 6;
+inline constexpr size_t kCallArrays = 7;
 
 // Each of these calls visit(pointer, Extent), and the visitor may change the pointer.
 
@@ -146,6 +146,7 @@ void for_each_array(const Form& form, Call& call, const Visit& visit) {
   visit(call.mask, {"mask", Use::optional_input, tokens});
   visit(call.active_slots, {"active_slots", Use::optional_input, call.batch});
   visit(call.used_slots, {"used_slots", Use::optional_output, call.batch});
+  visit(call.high_pass, {"high_pass", Use::optional_output, extent_of_y(form, call).count});
   visit(call.attention, {"attention", Use::optional_output, saturating_multiply(tokens, slots)});
 }
 

@@ -17,6 +17,7 @@ inline const char* first_option_of(const extattn_call& call) {
 
 inline const char* first_training_option_of(const extattn_call& call) {
   if (call.gradients != nullptr) return "gradients";
+  if (call.high_pass != nullptr) return "high_pass";
   if (call.dropout != 0) return "dropout";
   return call.column_logsumexp != nullptr ? "column_logsumexp" : nullptr;
 }

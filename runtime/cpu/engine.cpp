@@ -55,6 +55,7 @@ class CpuEngine final : public Engine {
   }
 
   [[nodiscard]] size_t workspace_bytes(const extattn_call& call, const Team& team) const override {
+    if (call.high_pass != nullptr) return 0;
     Arena arena;
     Kind kind = kind_;
     if (has_call_weights(call)) kind.place(arena);
@@ -63,6 +64,9 @@ class CpuEngine final : public Engine {
   }
 
   Status run(const extattn_call& call, const float* residual, const Team& team) const override {
+    if constexpr (kIsGeneral && std::is_same_v<Kind, HybridAttention>) {
+      if (call.high_pass != nullptr) return only_split(call, team);
+    }
     // Columns that take no part, and short samples, write none.
     if (call.column_logsumexp != nullptr && form_.external && call.tokens > 0)
       std::fill_n(call.column_logsumexp, call.batch * form_.external->all_slots(), 0.0F);
@@ -178,6 +182,24 @@ class CpuEngine final : public Engine {
     const size_t shared = whole < call.batch ? bytes_for(for_shared.size()) : 0;
     const size_t each = std::max(alone, saturating_add(shared / for_whole.size(), 1));
     return arena.take_for_each<std::byte>(for_whole.size(), each);
+  }
+
+  [[nodiscard]] Status only_split(const extattn_call& call, const Team& team) const {
+    const size_t rows = call.batch * call.tokens;
+    const Rows<float> low{call.y, form_.channels()};
+    const Rows<float> high{call.high_pass, form_.channels()};
+    // Moving a value takes about as long as 30 multiply-adds.
+    const Team helpers = team.for_work(saturating_multiply(rows * form_.channels(), 30));
+    helpers.parallel_for(rows, kTokenGroup, [&](size_t, Range part) {
+      for (size_t row = part.begin; row < part.end;) {
+        const size_t token = row % call.tokens;
+        const size_t count = std::min(call.tokens - token, part.end - row);
+        kind_.split({.x = x_of(call).of_sample(row / call.tokens), .tokens = call.tokens},
+                    {token, token + count}, low.from(row), high.from(row));
+        row += count;
+      }
+    });
+    return EXTATTN_OK;
   }
 
   // One sample, or any number of short ones that have the same weights.

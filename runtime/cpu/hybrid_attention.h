@@ -22,9 +22,9 @@ class HybridAttention {
   Scratch take_scratch(Arena& arena, size_t tokens, size_t workers, CallTraits call) const;
   void run(const Sample& sample, const Scratch& scratch, const Team& team) const;
 
- private:
   void split(const Sample& sample, Range tokens, Rows<float> low, Rows<float> high) const;
 
+ private:
   // Gives self-attention's.
   [[nodiscard]] SizeLimit set_limits(const ExternalAttention::Passes& passes,
                                      const Scratch& scratch) const;

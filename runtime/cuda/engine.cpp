@@ -63,7 +63,7 @@ class GpuEngine final : public Engine {
 
   [[nodiscard]] size_t workspace_bytes(const extattn_call& call,
                                        const Team& /*team*/) const override {
-    return call.on_device != 0 ? scratch_bytes(call) : 0;
+    return call.on_device != 0 && call.high_pass == nullptr ? scratch_bytes(call) : 0;
   }
 
   // A generated operator has none of training's kernels.

@@ -83,11 +83,27 @@ class LiveTokens {
   Rows<std::int32_t> indices_;
 };
 
+void split(Queue& queue, const Form& form, const extattn_call& call, const float* low,
+           const float* high) {
+  const size_t channels = form.channels();
+  const auto all = [&](const float* tokens) {
+    return view(Rows<const float>{tokens, call.tokens * channels}, channels, call.tokens,
+                call.batch);
+  };
+  queue.device->kernels().split_frequencies(&queue, all(call.x), static_cast<int>(form.over),
+                                            static_cast<std::int32_t>(form.grid_width), all(low),
+                                            all(high));
+}
+
 }  // namespace
 
 void run_hybrid(const Device& device, const Form& form, const extattn_call& call,
                 const float* residual, Arena& arena, Queue* queue) {
   if (!form.self) return;
+  if (call.high_pass != nullptr) {
+    if (queue != nullptr) split(*queue, form, call, call.y, call.high_pass);
+    return;
+  }
   const size_t channels = form.channels();
   const size_t rows = call.batch * call.tokens;
   const LiveTokens live(call, channels, arena);
@@ -103,13 +119,7 @@ void run_hybrid(const Device& device, const Form& form, const extattn_call& call
     external_call.x = external_y = external_call.y = low;
     const ExternalAttention external(device, *form.external, external_call, 0, arena);
     if (queue != nullptr) {
-      const auto all = [&](const float* tokens) {
-        return view(Rows<const float>{tokens, call.tokens * channels}, channels, call.tokens,
-                    call.batch);
-      };
-      device.kernels().split_frequencies(queue, all(self_call.x), static_cast<int>(form.over),
-                                         static_cast<std::int32_t>(form.grid_width), all(low),
-                                         all(high));
+      split(*queue, form, self_call, low, high);
       external.run(*queue);
     }
     self_call.x = high;

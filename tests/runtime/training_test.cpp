@@ -334,6 +334,54 @@ TEST_P(Training, DropoutKeepsItsShareOfTheWeightsAndReadsThoseOut) {
   }
 }
 
+// A GPU cuts such a batch into two launches.
+TEST_P(Training, AHugeBatchWithDropoutGivesWhatACpuDoes) {
+  if (!is_gpu()) GTEST_SKIP() << "a CPU takes any batch whole";
+  for (const Weights weights : {Weights::per_call, Weights::per_sample}) {
+    AttentionCase test = random_case({66'000, 2, 3, 2, 0});
+    test.weights = weights;
+    draw_memory(test, true);
+    test.layout = Layout::reversed;
+    Step step = random_step(test);
+    step.dropout = 0.25F;
+    const Outcome got = take_step(test, step, with_threads(1));
+    const Outcome want = take_step(test, step, {.threads = 1});
+    for (size_t i = 0; i < kInputs; ++i) {
+      const auto as_matrix = [](const Floats& values) { return Matrix(values, values.size()); };
+      EXPECT_LT(error(as_matrix(got.gradients[i]), as_matrix(want.gradients[i])), kTolerance) << i;
+    }
+  }
+}
+
+TEST_P(Training, AHybridSplitsXAlone) {
+  for (int trial = 0; trial < trials(20); ++trial) {
+    AttentionCase test = random_hybrid(up_to(8));
+    const AttentionShape& shape = test.shape;
+    test.mask.clear();
+    test.x = normal(test.x.size());
+    const Edge edge = kEdges[trial % 2];
+    const Guarded<float> low(test.x.size(), edge);
+    const Guarded<float> high(test.x.size(), edge);
+    Copies copy(edge);
+    extattn_call call{.batch = shape.batch,
+                      .tokens = shape.tokens,
+                      .x = copy(test.x),
+                      .y = low.data(),
+                      .high_pass = high.data()};
+    const Operator op = test.create(with_threads(2));
+    run_guarded(op, call, edge);
+    for (size_t sample = 0; sample < shape.batch; ++sample) {
+      const Matrix x = test.sample_of(test.x, sample);
+      const Matrix want = low_pass(x, test.over, test.grid_width);
+      EXPECT_LT(error(test.sample_of(low.values(), sample), want), kTolerance) << test;
+      EXPECT_LT(error(test.sample_of(high.values(), sample), add(x, want, -1)), kTolerance) << test;
+    }
+    call.channels_first = 1;
+    EXPECT_EQ(extattn_run(op.get(), &call), EXTATTN_INVALID_ARGUMENT);
+    EXPECT_THAT(extattn_last_error(), HasSubstr("with high_pass"));
+  }
+}
+
 TEST_P(Training, AnEmptyBatchHasGradientsOfZero) {
   AttentionCase test = random_case({1, 1, 20, 9, 0});
   test.weights = Weights::per_call;

@@ -63,6 +63,8 @@ def _git(*arguments: str) -> str:
 
 
 def _commit() -> str:
+    if packed := os.environ.get("EXTATTN_COMMIT"):  # scripts/pack-gpu leaves the repository behind
+        return packed
     try:
         # An installed package may lie inside a repository that is not extattn's.
         _git("ls-files", "--error-unmatch", Path(__file__).name)

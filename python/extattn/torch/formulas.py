@@ -206,20 +206,28 @@ def _sum_of_three(x: Tensor, axis: int) -> Tensor:
     return padded[(*others, slice(-2))] + x + padded[(*others, slice(2, None))]
 
 
-def _low_pass(form: Form, x: Tensor) -> Tensor:
+def low_pass(form: Form, x: Tensor) -> Tensor:
     if form.grid is None:
         return _sum_of_three(x, 1 if form.over == "tokens" else 2) / 3
     image = x.reshape(x.shape[0], *form.grid, x.shape[2])
     return _sum_of_three(_sum_of_three(image, 1), 2).reshape(x.shape) / 9
 
 
+def split_frequencies(form: Form, call: Call) -> tuple[Tensor, Tensor]:
+    low = low_pass(form, call.x)
+    return low, call.x - low
+
+
+Split = Callable[[Form, Call], tuple[Tensor, Tensor]]
+
+
 def _both_branches(
-    form: Form, call: Call, with_idle_slots: bool, external: External
+    form: Form, call: Call, with_idle_slots: bool, external: External, split: Split
 ) -> list[Tensor]:
-    low = _low_pass(form, call.x)
+    low, high = split(form, call)
     slow, *others = external(form, Call(low, *call[1:]), with_idle_slots)
     assert form.sa_heads is not None
-    fast = self_attention(call.x - low, call.weights[6:], form.sa_heads, form.window, call.mask)
+    fast = self_attention(high, call.weights[6:], form.sa_heads, form.window, call.mask)
     return [zero_padding(slow + fast, call.mask), *others]
 
 
@@ -230,18 +238,22 @@ def _reorder(values: Tensor, order: Tensor) -> Tensor:
 
 
 def hybrid_attention(
-    form: Form, call: Call, with_idle_slots: bool, external: External = external_attention
+    form: Form,
+    call: Call,
+    with_idle_slots: bool,
+    external: External = external_attention,
+    split: Split = split_frequencies,
 ) -> list[Tensor]:
     x, weights, mask = call[:3]
     if mask is None:
-        return _both_branches(form, call, with_idle_slots, external)
+        return _both_branches(form, call, with_idle_slots, external, split)
     # Live tokens move to the front, so that they are each other's neighbours.
     steps = torch.arange(x.shape[1], device=x.device).expand_as(mask)
     seen, count = mask.long().cumsum(1), mask.long().sum(1, keepdim=True)
     places = torch.where(mask, seen - 1, count + steps - seen)
     order = torch.zeros_like(places).scatter(1, places, steps)
     packed = Call(_reorder(zero_padding(x, mask), order), weights, steps < count, *call[3:])
-    outputs = _both_branches(form, packed, with_idle_slots, external)
+    outputs = _both_branches(form, packed, with_idle_slots, external, split)
     return [_reorder(output, places) if output.ndim > 1 else output for output in outputs]
 
 

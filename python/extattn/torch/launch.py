@@ -135,3 +135,10 @@ def backward(
     operator, _ = operator_of(form, call.x, call.weights[0].shape, call.weights[1].shape)
     operator._run_backward(_inputs(call, logsumexp), share(of_y), places, *_queue(call.x))
     return gradients
+
+
+def split(operator: "Operator", x: Tensor) -> tuple[Tensor, Tensor]:
+    """The low-pass of an f32 x, and the rest."""
+    low, high = x.new_empty(x.shape), x.new_empty(x.shape)
+    operator._split(share(x.contiguous()), to_dlpack(low), to_dlpack(high), _queue(x)[1])
+    return low, high

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .._form import Form
-from . import formulas, kernels
+from . import formulas, frequencies, kernels
 from .call import Call, Weights, check
 
 
@@ -49,5 +49,7 @@ def run(form: Form, call: Call, with_idle_slots: bool = False) -> list[Tensor]:
         check(form, call)
     if form.sa_heads is None:
         return _external_attention(form, call, with_idle_slots)
-    outputs = formulas.hybrid_attention(form, call, with_idle_slots, _external_attention)
+    outputs = formulas.hybrid_attention(
+        form, call, with_idle_slots, _external_attention, frequencies.split
+    )
     return [output.contiguous() for output in outputs]

@@ -224,6 +224,10 @@ typedef struct extattn_call {
   /* Makes this the backward pass of a call with the same inputs. It has no y, and no other outputs.
    * The operator must have weights_per_call, and a gate's choice comes as active_slots. */
   const extattn_gradients* gradients;
+  /* Makes a hybrid block only split x: y gets the low-pass, and this array the rest. All three are
+   * dense f32, and the call has no other option and no weights. The low-pass is symmetric, so the
+   * same call gives its gradient. */
+  float* high_pass;
 } extattn_call;
 
 /* The workspace that a call needs. x, y and the workspace may still be NULL; no array is read. */

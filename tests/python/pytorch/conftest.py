@@ -3,8 +3,7 @@ import torch
 
 from extattn.torch import kernels
 from extattn.torch.call import check
-
-NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+from tensors import NO_GPU
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=NO_GPU)])

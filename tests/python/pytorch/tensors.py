@@ -1,10 +1,13 @@
 """Between the NumPy cases and the modules."""
 
+import pytest
 import torch
 from torch import nn
 
 import cases
 import extattn.torch as ea
+
+NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
 # Each module, and the shape of an input.
 MODULES = {

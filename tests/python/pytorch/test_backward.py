@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 import cases
 import extattn.torch as ea
 from extattn.torch import launch
-from tensors import MODULES, module_for, randomised, tensor
+from tensors import MODULES, NO_GPU, module_for, randomised, tensor
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def gradients(module, x, *call, run=None, **options):
     """Of x and the parameters, for a loss that is the same each time."""
     x = x.detach().requires_grad_()
     y = (run or module)(x, *call, **options)
-    of_y = torch.randn(y.shape, generator=torch.Generator().manual_seed(1)).bfloat16().to(y.dtype)
+    of_y = torch.randn(y.shape, generator=torch.Generator().manual_seed(1)).bfloat16().to(y)
     sources = [x, *(each for each in module.parameters() if each.requires_grad)]
     return torch.autograd.grad(y, sources, of_y, materialize_grads=True)
 
@@ -48,31 +48,32 @@ def in_float64(module, x, *call, **options):
 
 
 @pytest.mark.parametrize("seed", range(120))
-def test_gradients_of_random_forms(passes, seed):
+def test_gradients_of_random_forms(device, passes, seed):
     random = np.random.default_rng(seed)
     case = cases.hybrid_case(random) if seed % 4 == 0 else cases.external_case(random)
     layout = {"channels_first": True} if case.channels_first else {}
-    module = module_for(case.weights, "cpu", **case.options, **layout)
-    given = tensor(case.laid_out(random), "cpu"), tensor(case.mask, "cpu")
-    options = {name: tensor(values, "cpu") for name, values in case.call.items()}
+    module = module_for(case.weights, device, **case.options, **layout)
+    given = tensor(case.laid_out(random), device), tensor(case.mask, device)
+    options = {name: tensor(values, device) for name, values in case.call.items()}
     got = gradients(module, *given, **options)
     assert passes
     assert max(errors(got, in_float64(module, *given, **options))) < 1e-4
 
 
 @pytest.mark.parametrize("name", MODULES)
-def test_gradients_of_each_module(passes, name):
+def test_gradients_of_each_module(device, passes, name):
     build, shape = MODULES[name]
-    module, x = randomised(build()), torch.randn(shape)
+    module, x = randomised(build()).to(device), torch.randn(shape).to(device)
     assert max(errors(gradients(module, x), in_float64(module, x))) < 1e-4
     assert passes
 
 
 @pytest.mark.parametrize("norm", ["l2_softmax", "softmax_l1", "slot_softmax"])
 @pytest.mark.parametrize("inputs", ["relu", "outliers", "tiny gradients"])
-def test_gradients_on_hard_inputs(norm, inputs):
+def test_gradients_on_hard_inputs(device, norm, inputs):
     module, x = ea.ExternalAttention(96, 64, norm=norm), torch.randn(2, 300, 96)
     x = {"relu": (x + 2).relu(), "outliers": x * torch.tensor([30.0] + [1] * 95)}.get(inputs, x)
+    module, x = module.to(device), x.to(device)
     scale = 1e-12 if inputs == "tiny gradients" else 1
     got = gradients(module, x, run=lambda x: module(x) * scale)
     assert max(errors([each / scale for each in got], in_float64(module, x))) < 1e-4
@@ -80,13 +81,14 @@ def test_gradients_on_hard_inputs(norm, inputs):
 
 @pytest.mark.parametrize("norm", ["l2_softmax", "softmax_l1", "slot_softmax_l1", "softmax"])
 @pytest.mark.parametrize(("channels", "slots"), [(128, 64), (24, 16)])
-def test_bf16_is_no_worse_than_the_formulas_under_autocast(passes, norm, channels, slots):
+def test_bf16_is_no_worse_than_the_formulas_under_autocast(device, passes, norm, channels, slots):
     module, x = ea.ExternalAttention(channels, slots, norm=norm), torch.randn(2, 200, channels)
+    module, x = module.to(device), x.to(device)
     want = in_float64(module, x)
-    with torch.autocast("cpu"):
+    with torch.autocast(device, torch.bfloat16):
         ours = gradients(module, x)
         theirs = gradients(module, x, run=lambda x: module(x, return_attention=True)[0])
-    assert [precision for precision, _ in passes] == ["bf16"]
+    assert [precision for precision, _ in passes] == ["bf16" if device == "cpu" else "f32"]
     assert all(a <= b for a, b in zip(errors(ours, want), errors(theirs, want), strict=True))
 
 
@@ -139,19 +141,19 @@ WRAPPERS = {
 
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 @pytest.mark.parametrize("name", ["external", "gated hybrid"])
-def test_each_way_of_running_uses_the_kernels(passes, wrapper, name):
+def test_each_way_of_running_uses_the_kernels(device, passes, wrapper, name):
     build, shape = MODULES[name]
-    module, x = randomised(build()), torch.randn(shape)
+    module, x = randomised(build()).to(device), torch.randn(shape).to(device)
     got = gradients(module, x, run=WRAPPERS[wrapper](module, x))
     assert passes
     assert max(errors(got, in_float64(module, x))) < 1e-4
 
 
-def test_compiled_by_inductor_for_any_length(passes):
+def test_compiled_by_inductor_for_any_length(device, passes):
     torch.compiler.reset()
-    module = ea.ExternalAttention(8, 6, bias=True)
+    module = ea.ExternalAttention(8, 6, bias=True).to(device)
     run = torch.compile(module, fullgraph=True, dynamic=True)
-    for x in (torch.randn(3, 20, 8), torch.randn(2, 33, 8)):
+    for x in (torch.randn(3, 20, 8).to(device), torch.randn(2, 33, 8).to(device)):
         assert max(errors(gradients(module, x, run=run), in_float64(module, x))) < 1e-4
     assert len(passes) == 2
 
@@ -174,11 +176,11 @@ def seeded(run):
 
 @pytest.mark.parametrize("tokens", [5, 150])
 @pytest.mark.parametrize("channels_first", [False, True])
-def test_dropout_has_the_gradients_of_the_weights_that_it_kept(tokens, channels_first):
+def test_dropout_has_the_gradients_of_the_weights_that_it_kept(device, tokens, channels_first):
     module = ea.MultiHeadEA(
         16, 12, 2, norm="softmax_l1", dropout=0.3, channels_first=channels_first
-    )
-    x, mask = torch.randn(3, tokens, 16), torch.rand(3, tokens) < 0.7
+    ).to(device)
+    x, mask = torch.randn(3, tokens, 16).to(device), torch.rand(3, tokens).to(device) < 0.7
     x = (x.mT.contiguous() if channels_first else x).requires_grad_()
     y, sources = seeded(module)(x, mask), [x, module.mk, module.mv]
     of_y = torch.randn_like(y)
@@ -192,9 +194,9 @@ def test_dropout_has_the_gradients_of_the_weights_that_it_kept(tokens, channels_
 
 
 @pytest.mark.parametrize("name", MODULES)
-def test_dropout_follows_pytorchs_seed_and_only_trains(path, name):
+def test_dropout_follows_pytorchs_seed_and_only_trains(device, path, name):
     build, shape = MODULES[name]
-    module, x = build(), torch.randn(shape)
+    module, x = build().to(device), torch.randn(shape).to(device)
     want = module.eval()(x)
     module.dropout = 0.5
     assert torch.equal(module(x), want)
@@ -204,10 +206,29 @@ def test_dropout_follows_pytorchs_seed_and_only_trains(path, name):
 
 
 @pytest.mark.parametrize("wrapper", ["checkpoint", "compile"])
-def test_dropout_is_the_same_when_it_is_computed_again(wrapper):
-    module, x = ea.ExternalAttention(8, 6, dropout=0.5), torch.randn(2, 30, 8)
+def test_dropout_is_the_same_when_it_is_computed_again(device, wrapper):
+    module, x = ea.ExternalAttention(8, 6, dropout=0.5).to(device), torch.randn(2, 30, 8).to(device)
     got = gradients(module, x, run=seeded(WRAPPERS[wrapper](module, x)))
     torch.testing.assert_close(got, gradients(module, x, run=seeded(module)))
+
+
+@NO_GPU
+def test_dropout_differs_on_each_replay_of_a_cuda_graph():
+    module, x = ea.ExternalAttention(8, 6, dropout=0.5).cuda(), torch.randn(2, 30, 8).cuda()
+    module(x, return_attention=True)  # cuBLAS cannot start inside a capture
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        y = module(x)
+    first, second = ((graph.replay(), y.clone())[1] for _ in range(2))
+    assert not torch.equal(first, second)
+
+
+@NO_GPU
+@pytest.mark.parametrize("wrapper", ["checkpoint", "compile"])
+def test_cuda_trains_by_the_formulas_past_its_limits(passes, wrapper):
+    module, x = ea.ExternalAttention(8, 1025).cuda(), torch.randn(2, 30, 8).cuda()
+    got = gradients(module, x, run=WRAPPERS[wrapper](module, x))
+    assert not passes
+    assert max(errors(got, in_float64(module, x))) < 1e-4
 
 
 @pytest.mark.parametrize("dropout", [-0.1, 1, float("nan")])
