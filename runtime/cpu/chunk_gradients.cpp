@@ -18,7 +18,7 @@ ChunkGradients::ChunkGradients(const Cpu& cpu, const ExternalForm& form)
       padded_slots_(round_up(form.slots, cpu.target->lanes)),
       scorer_(cpu, form, true),
       to_attention_(cpu, form.memory_slots(), form.outputs(), form.memories(), false),
-      to_x_(cpu, form.inputs(), form.memory_slots(), form.memories(), {.keeps_floats = true}) {}
+      to_x_(cpu, form.inputs(), form.memory_slots(), form.memories(), {}) {}
 
 void ChunkGradients::place(Arena& arena) {
   scorer_.place(arena);

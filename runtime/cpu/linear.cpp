@@ -95,12 +95,12 @@ void Linear::place(Arena& arena) {
   weights_.terms = arena.take(kWeightTerms, vectors * lanes);
 }
 
-void Linear::quantise_weights(Rows<const float> block, size_t vector, size_t vectors) const {
+void Linear::quantise_weights(Lanes<const float> block, size_t vector, size_t vectors) const {
   if (is_plain()) return;
   const Operand to = weights_.from(vector, cpu_.target->lanes);
-  call_kernel(products_->quantise_weights, inputs_, vectors, block.stride, to.words.stride,
-              block.data, 0, nullptr, to.words.data, to.term(Term::scale), to.term(Term::offset),
-              to.term(Term::size));
+  call_kernel(products_->quantise_weights, inputs_, vectors, block.vector_stride, to.words.stride,
+              block.data, block.row_stride, nullptr, to.words.data, to.term(Term::scale),
+              to.term(Term::offset), to.term(Term::size));
 }
 
 void Linear::fill(Tokens<const float> weights, const float* bias) {
@@ -111,21 +111,31 @@ void Linear::fill(Tokens<const float> weights, const float* bias) {
     const Linear one = layer(index);
     if (bias != nullptr)
       std::copy_n(bias + (index * outputs_), outputs_, one.weights_.term(Term::bias));
-    Range{0, outputs_}.in_steps(keeps ? vectors_at_once_ * lanes : lanes, [&](Range rows) {
-      const Block block = keeps ? one.floats_.from(rows.begin / lanes) : floats_;
-      if (weights.channels_first) {
-        const Rows<const float> columns = weights.from(rows.begin, index * inputs_).rows;
-        // The lanes past the last output must hold something that is quick to multiply.
-        if (rows.size() % lanes != 0) std::fill_n(block[rows.size() / lanes], block.stride, 0.0F);
-        copy_lanes(*cpu_.target, {columns.data, columns.stride, lanes},
-                   {block.data, lanes, block.stride}, inputs_, rows.size(), kAllLive.data());
-      } else {
-        gather(*cpu_.target,
-               rotate(weights.from((index * outputs_) + rows.begin).rows, rows.size(), rotated_),
-               inputs_, rows.size(), block);
-      }
-      one.quantise_weights(block, rows.begin / lanes, divide_up(rows.size(), lanes));
+    // Whole vectors that are not kept need no copy.
+    const size_t direct = !keeps && weights.channels_first ? outputs_ / lanes : 0;
+    Range{0, direct}.in_steps(vectors_at_once_, [&](Range some) {
+      const Rows<const float> columns = weights.from(some.begin * lanes, index * inputs_).rows;
+      one.quantise_weights({columns.data, columns.stride, lanes}, some.begin, some.size());
     });
+    Range{direct * lanes, outputs_}.in_steps(
+        keeps ? vectors_at_once_ * lanes : lanes, [&](Range rows) {
+          const Block block = keeps ? one.floats_.from(rows.begin / lanes) : floats_;
+          if (weights.channels_first) {
+            const Rows<const float> columns = weights.from(rows.begin, index * inputs_).rows;
+            // The lanes past the last output must hold something that is quick to multiply.
+            if (rows.size() % lanes != 0)
+              std::fill_n(block[rows.size() / lanes], block.stride, 0.0F);
+            copy_lanes(*cpu_.target, {columns.data, columns.stride, lanes},
+                       {block.data, lanes, block.stride}, inputs_, rows.size(), kAllLive.data());
+          } else {
+            gather(
+                *cpu_.target,
+                rotate(weights.from((index * outputs_) + rows.begin).rows, rows.size(), rotated_),
+                inputs_, rows.size(), block);
+          }
+          one.quantise_weights({block.data, lanes, block.stride}, rows.begin / lanes,
+                               divide_up(rows.size(), lanes));
+        });
   }
 }
 
@@ -163,7 +173,8 @@ Linear Linear::with_fewer_inputs(size_t kept, size_t period, Arena& arena) const
       std::copy_n(floats_.data + (i * period * lanes), kept * lanes,
                   fewer.floats_.data + (i * kept * lanes));
     }
-    fewer.quantise_weights(fewer.floats_.from(some.begin), some.begin, some.size());
+    fewer.quantise_weights({fewer.floats_[some.begin], lanes, fewer.floats_.stride}, some.begin,
+                           some.size());
   });
   return fewer;
 }

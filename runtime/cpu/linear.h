@@ -149,7 +149,7 @@ class Linear {
 
   void run_within(SizeLimit limit, Rows<const float> x, const Destination& to, size_t tokens,
                   float* scratch, size_t first_output) const;
-  void quantise_weights(Rows<const float> block, size_t vector, size_t vectors) const;
+  void quantise_weights(Lanes<const float> block, size_t vector, size_t vectors) const;
   [[nodiscard]] bool is_tall() const;
   [[nodiscard]] bool rotates() const;
   // Gives x itself unless this layer rotates.

@@ -38,7 +38,7 @@ void MemoryGradient::add(Rows<const float> by_slot, Tokens<const float> by_chann
   const bool is_wide = slots_ >= kLeastPairedWidth && sums.products != nullptr;
   Linear panel({&target, is_wide ? cpu_.precision : EXTATTN_F32},
                std::min(channels_, kPanelChannels), tokens, 1,
-               {.keeps_floats = true, .may_pair = is_wide});
+               {.keeps_floats = sums.of_channels != nullptr, .may_pair = is_wide});
   Arena arena(panel_);
   panel.place(arena);
   const Operand slots = panel.quantise(turned_, slot_vectors, operand_, nullptr);

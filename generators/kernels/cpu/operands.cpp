@@ -98,7 +98,7 @@ class QuantiseLines : public Quantising<QuantiseLines> {
   Halide::GeneratorParam<bool> from_rows{"from_rows", false};
 
   In<3> x{"x"};
-  Count lines{"lines"};                // if they are rows
+  Count lines{"lines"};  // if they are rows. For weights, the stride of the block's rows
   In<1> column_sizes{"column_sizes"};  // for tokens
   Out<3, uint32_t> words{"words"};
   Out<2> scale{"scale"};
@@ -118,7 +118,7 @@ class QuantiseLines : public Quantising<QuantiseLines> {
     if (from_rows) {
       lay_out(x, {{rows, 1}, {lines, stride}, {1, 0}});
     } else {
-      as_block(x, stride, rows);
+      lay_out(x, {{lanes(), 1}, {rows, are_weights ? Expr(lines) : lanes()}, {vectors, stride}});
     }
     for_each_row(column_sizes);
     for_each_token(size);

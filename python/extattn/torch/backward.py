@@ -101,7 +101,7 @@ class _ByKernels(torch.autograd.Function):
         logsumexp, x, mask, counts, seed, *weights = ctx.saved_tensors
         of_y = of_y if of_y.layout is torch.strided else of_y.to_dense()
         form, wanted = ctx.form, ctx.needs_input_grad[2:]
-        call = Call(x, weights, mask, counts, *ctx.options)._replace(seed=seed)
+        call = Call(x, weights, mask, counts, *ctx.options, seed)  # type: ignore[call-arg]
         if torch.is_grad_enabled() or modes.is_batched(of_y) or not modes.is_ordinary(of_y):
             gradients = _by_formulas(form, call, of_y, wanted)
         elif modes.is_watched(of_y):

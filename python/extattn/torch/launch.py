@@ -61,9 +61,19 @@ def empty_logsumexp(form: Form, sizes: Sizes, x: Tensor) -> Tensor:
 
 def empty_gradients(call: Call, wanted: Sequence[bool]) -> list[Tensor]:
     """Those that are wanted, of x and of the weights."""
-    x, types = call.x, (call.x.dtype, *[torch.float32] * len(call.weights))
-    inputs = zip((x, *call.weights), types, wanted, strict=True)
-    return [x.new_empty(each.shape, dtype=dtype) for each, dtype, wants in inputs if wants]
+    inputs = enumerate(zip((call.x, *call.weights), wanted, strict=True))
+    return [
+        _dense_like(each, torch.float32 if place else each.dtype)
+        for place, (each, wants) in inputs
+        if wants
+    ]
+
+
+def _dense_like(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    # Parsing the options takes longer than the allocation.
+    if tensor.dtype is dtype and tensor.is_contiguous():
+        return torch.empty_like(tensor)
+    return torch.empty_like(tensor, dtype=dtype, memory_format=torch.contiguous_format)
 
 
 def _workspace(x: Tensor, size: int) -> object:

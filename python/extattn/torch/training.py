@@ -45,6 +45,8 @@ def _external_attention(form: Form, call: Call, with_idle_slots: bool) -> list[T
 
 def run(form: Form, call: Call, with_idle_slots: bool = False) -> list[Tensor]:
     """y, then the slots used if the call asks for them."""
+    if len(call.weights) <= 4 and not (with_idle_slots or call.return_used_slots):
+        return kernels.run(form, call)
     if len(call.weights) > 4:  # the kernels check only what reaches them
         check(form, call)
     if form.sa_heads is None:
