@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from extattn.report import origin
 from extattn.report.results import Figure, write
+from extattn.train.hardware import mixed_precision
 
-from . import ea_mlp, in_torch
+from . import ea_mlp, in_torch, trainer
 from .cases import Case, make_case
 from .options import add_common_arguments, chosen_shapes
 from .plain import Plain
@@ -81,7 +82,7 @@ def measure(name: str, runners: list[Runner], options: argparse.Namespace) -> li
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/training", description=__doc__)
     add_common_arguments(parser)
-    parser.add_argument("--no-model", action="store_true", help="leave out the whole model")
+    parser.add_argument("--no-model", action="store_true", help="leave out the whole models")
     options = parser.parse_args()
     keep_freed_memory()
     torch.set_num_threads(options.threads)
@@ -93,6 +94,13 @@ def main() -> None:
             figures += measure(case.name, list(layer_runners(case, options)), options)
     if not options.no_model:
         figures += measure(ea_mlp.NAME, list(model_runners(options)), options)
+    if not options.no_model and options.device == "cpu":
+        what = ("time", trainer.NAME, "cpu", "measured")
+        is_narrow = mixed_precision(torch.device("cpu"))._enabled
+        setting = ("bf16" if is_narrow else "f32", options.threads, METHOD)
+        for library, times in trainer.measure().items():
+            print(trainer.NAME, library, f"{statistics.median(times):.0f}", flush=True)
+            figures.append(Figure(*what, times, library, *setting))
     if options.json:
         hardware = torch.cuda.get_device_name() if options.device == "cuda" else None
         write(options.json, figures, origin=origin.here(hardware))

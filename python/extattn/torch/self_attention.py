@@ -12,6 +12,7 @@ from . import modes
 # Of queries that share their keys under a window.
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 16, 256
 _MOST_PADDED_KEYS = 2**14
+_MOST_UNFUSED_TOKENS = 256
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, seen: Tensor | None) -> Tensor:
@@ -41,11 +42,19 @@ class _SecondDerivative(torch.autograd.Function):
         return None, *torch.autograd.grad(mixed, (q, k, v), gradient, create_graph=True), None
 
 
+def _is_faster_unfused(q: Tensor) -> bool:
+    """On a CPU, the fused backward pass takes several times as long for short samples in bf16."""
+    is_eager = q.requires_grad and not torch.compiler.is_compiling()
+    return (
+        is_eager and q.is_cpu and q.dtype is torch.bfloat16 and q.shape[2] <= _MOST_UNFUSED_TOKENS
+    )
+
+
 def _attend_globally(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
     """On [B, N, heads, width]."""
     q, k, v = (each.transpose(1, 2) for each in (q, k, v))
     seen = None if mask is None else mask[:, None, None]
-    if modes.is_transformed() or modes.is_traced() or modes.is_for_onnx():
+    if modes.is_transformed() or modes.is_traced() or modes.is_for_onnx() or _is_faster_unfused(q):
         return _attend(q, k, v, seen).transpose(1, 2)
     if seen is not None:
         # A sample with no live token sees all of its padding, which keeps the softmax finite.
