@@ -1,4 +1,4 @@
-"""Times `python -m extattn train` with the kernels, and with PyTorch's operations in their place."""
+"""Times `python -m extattn train` as it is, and with its attention left to PyTorch."""
 
 import contextlib
 import io
@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 from PIL import Image
 
-from extattn.torch import kernels
+from extattn.torch import kernels, self_attention
 from extattn.train import command
 
 from .runner import OURS
@@ -29,9 +29,11 @@ def _write_images(folder: Path) -> None:
 
 def _time_command(folder: Path, has_kernels: bool) -> float:
     options = ["--epochs=1", "--batch=128", "--validation=0", f"--out={folder / 'model'}"]
+    most_unfused = self_attention._MOST_UNFUSED_TOKENS if has_kernels else 0
     start = time.perf_counter()
     with (
         mock.patch.object(kernels, "_HAS_EXTENSION", has_kernels),
+        mock.patch.object(self_attention, "_MOST_UNFUSED_TOKENS", most_unfused),
         contextlib.redirect_stdout(io.StringIO()),
     ):
         command.main([str(folder / "images"), *options])

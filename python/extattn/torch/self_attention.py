@@ -17,7 +17,9 @@ _MOST_UNFUSED_TOKENS = 256
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, seen: Tensor | None) -> Tensor:
     """Unlike PyTorch's fused attention, this has every derivative."""
-    wide = torch.promote_types(q.dtype, torch.float32)
+    # Autocast would narrow them again.
+    is_narrowed = q.dtype is torch.bfloat16 and q.is_cpu and torch.is_autocast_enabled("cpu")
+    wide = q.dtype if is_narrowed else torch.promote_types(q.dtype, torch.float32)
     scores: Tensor = (q.to(wide) * int(q.shape[-1]) ** -0.5) @ k.to(wide).transpose(-1, -2)
     if seen is not None:
         # Finite, so that a query that sees no key gives no NaN.
