@@ -4,7 +4,7 @@
 # The library is the runtime's own sources under other names, with only the kernels that the
 # request needs. Renaming is what lets any number of them link together.
 include_guard(GLOBAL)
-cmake_policy(VERSION 3.28)
+cmake_policy(VERSION 4.4)
 enable_language(CXX)
 
 include("${CMAKE_CURRENT_LIST_DIR}/../generators/planner.cmake")
@@ -36,7 +36,7 @@ function(extattn_add_operator operator)
     file(MAKE_DIRECTORY "${output_dir}")
     add_library(${operator} STATIC)
     set_target_properties(${operator} PROPERTIES
-        POSITION_INDEPENDENT_CODE ON CXX_STANDARD 20 CXX_SCAN_FOR_MODULES OFF UNITY_BUILD OFF
+        POSITION_INDEPENDENT_CODE ON CXX_STANDARD 23 CXX_SCAN_FOR_MODULES OFF UNITY_BUILD OFF
         EXPORT_COMPILE_COMMANDS OFF)
     target_include_directories(${operator} PRIVATE "${root}" "${root}/runtime/include")
     target_include_directories(${operator} SYSTEM PRIVATE "${output_dir}"

@@ -25,7 +25,7 @@ function(extattn_build_planner program)
     file(REMOVE_RECURSE "${CMAKE_BINARY_DIR}/extattn_planner")
     file(MAKE_DIRECTORY "${CMAKE_BINARY_DIR}/extattn_planner")
     execute_process(
-        COMMAND ${compiler} -std=c++20 "-I${root}" "-I${root}/runtime/include" -o "${${program}}.new"
+        COMMAND ${compiler} -std=c++23 "-I${root}" "-I${root}/runtime/include" -o "${${program}}.new"
                 generators/planner/main.cpp runtime/common/error.cpp runtime/common/form.cpp
         WORKING_DIRECTORY "${root}" COMMAND_ERROR_IS_FATAL ANY)
     file(RENAME "${${program}}.new" "${${program}}")

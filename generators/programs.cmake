@@ -24,7 +24,7 @@ if (NOT generators_dir)
     foreach (program IN LISTS programs)
         list(TRANSFORM ${program}_SOURCES PREPEND "${CMAKE_CURRENT_LIST_DIR}/")
         add_executable(${program} EXCLUDE_FROM_ALL ${${program}_SOURCES})
-        target_compile_features(${program} PRIVATE cxx_std_20)
+        target_compile_features(${program} PRIVATE cxx_std_23)
         target_include_directories(${program} PRIVATE "${CMAKE_CURRENT_LIST_DIR}/..")
         target_link_libraries(${program} PRIVATE Halide::Generator $<TARGET_NAME_IF_EXISTS:extattn_options>)
         # Its work is done inside libHalide, so optimising it would only slow the build.

@@ -1,8 +1,8 @@
 # libFuzzer, with ASan and UBSan, on the readers of models and configurations. Each runs for
 # EXTATTN_FUZZ_SECONDS (default 10), and keeps its corpus and any crash in build/release/fuzz.
 missing_fuzzer() {
-    [[ -n $(find "$(clang++ -print-resource-dir 2>/dev/null)" -name 'libclang_rt.fuzzer*' 2>/dev/null) ]] ||
-        printf '%s\n' clang libclang-rt-dev
+    [[ -n $(find "$(clang++-22 -print-resource-dir 2>/dev/null)" -name 'libclang_rt.fuzzer*' 2>/dev/null) ]] ||
+        printf '%s\n' clang-22 libclang-rt-22-dev
 }
 install_system_packages missing_fuzzer
 install_python_packages test

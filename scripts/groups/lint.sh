@@ -12,7 +12,9 @@ ruff format --check bench examples python tests
 ruff check bench examples python tests
 mypy
 
-tidy() { xargs -P "$(nproc)" -n 1 clang-tidy --quiet -p "$@"; }
+# clang might find another GCC's C++ library.
+gcc_dir=$(dirname "$("${CXX:-c++}" -print-libgcc-file-name)")
+tidy() { xargs -P "$(nproc)" -n 1 clang-tidy --quiet --extra-arg="--gcc-install-dir=$gcc_dir" -p "$@"; }
 fixed_point='^(runtime/hexagon|tests/hexagon)/'
 build_target extattn_fixed_point_generator
 build_preset fixed-point

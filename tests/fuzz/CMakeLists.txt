@@ -1,6 +1,9 @@
 # libFuzzer is clang's, so these targets put clang in the compiler's place. The classifier is compiled
 # again with sanitizers, and the layers under it come from the ordinary build.
-set(CMAKE_CXX_COMPILER_LAUNCHER sh -c "shift && exec clang++ \"$@\"" launcher)
+# Both must have the same C++ library.
+execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-libgcc-file-name OUTPUT_VARIABLE libgcc)
+cmake_path(GET libgcc PARENT_PATH gcc_dir)
+set(CMAKE_CXX_COMPILER_LAUNCHER sh -c "shift && exec clang++-22 --gcc-install-dir=${gcc_dir} \"$@\"" launcher)
 set(CMAKE_CXX_LINKER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 set_property(DIRECTORY PROPERTY COMPILE_OPTIONS "")  # some are only GCC's
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)

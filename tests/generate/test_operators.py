@@ -60,7 +60,7 @@ def build(tmp_path_factory):
     run("cmake", "--install", BIN.parent, "--prefix", folder / "prefix")
     requests = {name: " ".join(cmake_arguments(form)) for name, form in FIXED.items()} | OTHERS
     lines = [
-        "cmake_minimum_required(VERSION 3.28)",
+        "cmake_minimum_required(VERSION 4.4)",
         "project(user LANGUAGES C)",
         "find_package(extattn REQUIRED)",
         *(f"extattn_add_operator({name} {request})" for name, request in requests.items()),

@@ -1,10 +1,2 @@
 add_executable(misuse misuse.cpp)
 target_link_libraries(misuse PRIVATE extattn_internals)
-
-if (EXTATTN_SANITIZE STREQUAL "thread")
-    add_library(tsan_support OBJECT tsan_support.cpp)
-    foreach (library IN ITEMS extattn extattn_runtime)
-        add_dependencies(${library} tsan_support)
-        target_link_libraries(${library} INTERFACE $<TARGET_OBJECTS:tsan_support>)
-    endforeach ()
-endif ()

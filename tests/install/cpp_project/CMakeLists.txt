@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 4.4)
 project(app LANGUAGES CXX)
 
 find_package(extattn REQUIRED)
