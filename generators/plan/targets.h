@@ -82,10 +82,10 @@ inline const Names kHexagonWordsTogether{"8", "1", "2", "4"};
 
 // A tile is TOKENSxFEATURESxDEPTH: what a block computes, and how deep it stages its operands. Only
 // the last of the attention's has room for the most slots.
-inline const Names kGpuAttentionTiles{"64x64x32", "64x64x16", "128x32x16", "128x16x16",
-                                      "64x16x32", "32x64x32", "16x64x64",  "16x32x64"};
-inline const Names kGpuGradientTiles{"128x16x32", "64x64x32", "32x32x64"};
-inline const Names kGpuLayerTiles{"64x64x32", "16x32x64"};
+inline const Names kGpuAttentionTiles{"64x64x16", "64x32x32", "128x16x16", "64x16x32",
+                                      "32x64x32", "16x64x64", "16x32x64"};
+inline const Names kGpuGradientTiles{"128x16x16", "64x64x16", "32x32x64"};
+inline const Names kGpuLayerTiles{"64x64x16", "16x32x64"};
 inline constexpr int kMostSlotsOfAnyGpuTile = 128;
 inline const Names kCudaFeatures{"cuda", "cuda_capability_80"};
 inline const Names kOpenClFeatures{"opencl", "cl_doubles"};

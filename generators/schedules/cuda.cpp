@@ -143,13 +143,14 @@ Stage spread_units(Stage stage, const BlockTile& tile) {
       .unroll(row);
 }
 
-// A thread holds its sums twice, the next step's operands, and what it is working on. The answer is
-// the most with which a whole number of blocks share a multiprocessor's 65,536.
+// The most with which four, three or two blocks share a multiprocessor's 65,536. A thread holds its
+// sums twice, and the next step's operands.
 int registers_for(const BlockTile& tile) {
-  const int sums = tile.tokens * tile.features / kGpuThreads;
-  const int ahead = (tile.tokens + tile.features) * tile.depth / kGpuThreads;
-  const int blocks = std::max(65536 / kGpuThreads / ((2 * sums) + ahead + 64), 1);
-  return std::min(65536 / kGpuThreads / blocks / 8 * 8, 255);
+  const int held =
+      ((2 * tile.tokens * tile.features) + ((tile.tokens + tile.features) * tile.depth)) /
+      kGpuThreads;
+  if (held <= 36) return 128;
+  return held <= 84 ? 168 : 255;
 }
 
 // Where the terms of a reduction lie.

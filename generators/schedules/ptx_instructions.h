@@ -48,6 +48,12 @@ class Instructions final : public Halide::Internal::IRMutator {
   }
 
  private:
+  static std::string without_declarations(std::string source) {
+    for (size_t start = 0; (start = source.find(".extern .func", start)) != std::string::npos;)
+      source.erase(start, source.find(';', start) + 1 - start);
+    return source;
+  }
+
   // A call's parameters become registers.
   [[nodiscard]] std::string written_in(const std::string& source) const {
     const std::string operands =
@@ -67,7 +73,7 @@ class Instructions final : public Halide::Internal::IRMutator {
          "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32" + operands},
         {std::regex(call_of(kPackBf16)), "cvt.rn.bf16x2.f32 retval0, param0, param1;"}};
     std::string written;
-    std::istringstream lines(source);
+    std::istringstream lines(without_declarations(source));
     bool is_in_call = false;
     for (std::string line; std::getline(lines, line); written += line + '\n') {
       if (line == "{") written += ".maxnreg " + std::to_string(most_registers_) + '\n';

@@ -4,13 +4,11 @@
 
 #include <algorithm>
 
+#include "runtime/cuda/tiles.h"
 #include "runtime/cuda/views.h"
 
 namespace extattn::runtime::gpu {
 namespace {
-
-// A multiprocessor runs this many blocks at once.
-constexpr size_t kResidentBlocks = 3;
 
 // A part writes as much as a step or two read.
 constexpr size_t kLeastPartSteps = 4;

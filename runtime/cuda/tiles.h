@@ -10,6 +10,9 @@
 
 namespace extattn::runtime::gpu {
 
+// A multiprocessor has the registers for about this many.
+inline constexpr size_t kResidentBlocks = 3;
+
 struct ProductShape {
   size_t tokens;
   size_t features;

@@ -1,11 +1,15 @@
-# The GPU's schedule, as OpenCL on the CPU and through ptxas. The other groups test the CUDA target
-# itself, wherever it runs.
+# The GPU's kernels without a GPU: their PTX in an emulator and through ptxas, and their schedule as
+# OpenCL on the CPU. The other groups test the CUDA target itself, wherever it runs.
 install_python_packages test
 install_python_packages gpu
 configure_opencl
-build_target opencl_test
-build_target extattn_on_opencl
+for target in ptx_test opencl_test extattn_on_opencl; do build_target $target; done
 export OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd POCL_CACHE_DIR=$build/pocl-cache
+
+# PoCL compiles on one core, so the emulator has the other. It is too slow for the largest inputs.
+"$build/bin/ptx_test" --gtest_filter='*/ptx-*ALongSample*:*Million*:*Batch[TW]*' --gtest_brief=1 &
+emulator=$!
 "$build/bin/opencl_test" --gtest_filter='*/opencl' --gtest_brief=1 | tee "$build/opencl.log"
+wait $emulator
 ! grep -q SKIPPED "$build/opencl.log" || give_up "OpenCL does not run here"
 pytest tests/gpu

@@ -11,3 +11,9 @@ if (EXTATTN_BUILD_CLASSIFIER)
     target_link_libraries(cuda_driver_test PRIVATE extattn_classifier)
 endif ()
 gtest_discover_tests(cuda_driver_test WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+
+# Its device keeps the linker from taking CUDA's out of the library.
+add_executable(ptx_test EXCLUDE_FROM_ALL
+    emulator/device.cpp emulator/parser.cpp emulator/semantics.cpp emulator/warps.cpp)
+target_link_libraries(ptx_test PRIVATE attention_tests)
+add_dependencies(ptx_test extattn_cuda_objects)

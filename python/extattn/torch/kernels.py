@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import os
 from typing import Any
 
 import torch
@@ -12,6 +13,8 @@ from . import backward, formulas, launch, modes
 from .call import Call, check
 
 _HAS_EXTENSION = importlib.util.find_spec("extattn._native") is not None
+# CUDA's backward pass has run only under emulation, so it must be asked for.
+_TRAINS_ON_CUDA = os.environ.get("EXTATTN_TRAIN_ON_CUDA") == "1"
 _ARRAY_TYPES = (torch.float32, torch.bfloat16, torch.float16)
 
 # Seven of a Call's fields, a Form's, and the rest of the Call's. New arguments go last and need
@@ -67,7 +70,7 @@ def can_serve(call: Call) -> bool:
 
 def can_train(call: Call) -> bool:
     """Of a call that they can serve."""
-    return _HAS_EXTENSION and not call.return_attention
+    return _HAS_EXTENSION and (call.x.is_cpu or _TRAINS_ON_CUDA) and not call.return_attention
 
 
 def _regroup(arguments: tuple[Any, ...]) -> tuple[Form, Call]:

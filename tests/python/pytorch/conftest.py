@@ -7,7 +7,8 @@ from tensors import NO_GPU
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=NO_GPU)])
-def device(request):
+def device(request, monkeypatch):
+    monkeypatch.setattr(kernels, "_TRAINS_ON_CUDA", True)
     # TF32 convolutions would put PyTorch's side of a comparison out of tolerance.
     with torch.backends.cudnn.flags(enabled=False):
         yield request.param

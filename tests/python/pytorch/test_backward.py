@@ -212,7 +212,8 @@ def test_dropout_is_the_same_when_it_is_computed_again(device, wrapper):
     torch.testing.assert_close(got, gradients(module, x, run=seeded(module)))
 
 
-@NO_GPU
+@pytest.mark.parametrize("device", [pytest.param("cuda", marks=NO_GPU)], indirect=True)
+@pytest.mark.usefixtures("device")
 def test_dropout_differs_on_each_replay_of_a_cuda_graph():
     module, x = ea.ExternalAttention(8, 6, dropout=0.5).cuda(), torch.randn(2, 30, 8).cuda()
     module(x, return_attention=True)  # cuBLAS cannot start inside a capture
@@ -222,7 +223,8 @@ def test_dropout_differs_on_each_replay_of_a_cuda_graph():
     assert not torch.equal(first, second)
 
 
-@NO_GPU
+@pytest.mark.parametrize("device", [pytest.param("cuda", marks=NO_GPU)], indirect=True)
+@pytest.mark.usefixtures("device")
 @pytest.mark.parametrize("wrapper", ["checkpoint", "compile"])
 def test_cuda_trains_by_the_formulas_past_its_limits(passes, wrapper):
     module, x = ea.ExternalAttention(8, 1025).cuda(), torch.randn(2, 30, 8).cuda()
