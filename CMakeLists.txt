@@ -12,6 +12,8 @@ cmake_dependent_option(EXTATTN_BUILD_COMMAND "Build the extattn command, which n
 option(EXTATTN_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 cmake_dependent_option(EXTATTN_CUDA "Build the target cuda. It needs no CUDA toolkit"
     ON "LINUX;NOT CMAKE_CROSSCOMPILING" OFF)
+cmake_dependent_option(EXTATTN_ONNX "Build ONNX Runtime's custom operator. It downloads that project's headers"
+    ON "PROJECT_IS_TOP_LEVEL;LINUX;NOT CMAKE_CROSSCOMPILING;NOT EXTATTN_SANITIZE;NOT EXTATTN_FIXED_POINT" OFF)
 option(EXTATTN_TEST_ON_OPENCL "Also test the GPU's schedule as OpenCL on the CPU" OFF)
 option(EXTATTN_BUILD_PYTHON "Build the Python extension" OFF)
 cmake_dependent_option(EXTATTN_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL} "NOT SKBUILD" OFF)
@@ -77,6 +79,9 @@ if (EXTATTN_BUILD_CLASSIFIER)
 endif ()
 include(cmake/library.cmake)
 include(cmake/extattn_add_operator.cmake)
+if (EXTATTN_ONNX)
+    add_subdirectory(plugins)
+endif ()
 if (EXTATTN_INSTALL)
     include(cmake/install.cmake)
 endif ()

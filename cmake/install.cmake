@@ -9,6 +9,9 @@ install(TARGETS extattn EXPORT extattn INCLUDES DESTINATION "${CMAKE_INSTALL_INC
 if (TARGET extattn_shared)
     install(TARGETS extattn_shared EXPORT extattn INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 endif ()
+if (TARGET extattn_onnx)
+    install(TARGETS extattn_onnx EXPORT extattn)
+endif ()
 install(FILES runtime/include/extattn/extattn.h runtime/include/extattn/extattn.hpp
     DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/extattn")
 install(FILES CHANGELOG.md LICENSE THIRD_PARTY_NOTICES.md TYPE DOC)

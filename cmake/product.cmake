@@ -4,7 +4,7 @@ get_directory_property(generators DIRECTORY generators BUILDSYSTEM_TARGETS)
 list(FILTER generators INCLUDE REGEX "_generator$")
 
 add_custom_target(extattn_product ALL)
-foreach (part IN ITEMS extattn extattn_shared extattn_command extattn_installed_command ${generators})
+foreach (part IN ITEMS extattn extattn_shared extattn_onnx extattn_command extattn_installed_command ${generators})
     if (TARGET ${part})
         add_dependencies(extattn_product ${part})
     endif ()

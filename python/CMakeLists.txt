@@ -9,11 +9,21 @@ target_link_libraries(extattn_python PRIVATE extattn::extattn extattn_options)
 target_link_options(extattn_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(extattn_python PROPERTIES OUTPUT_NAME _native)
 
+if (TARGET extattn_onnx)
+    add_dependencies(extattn_python extattn_onnx)
+    if (SKBUILD)
+        install(TARGETS extattn_onnx LIBRARY DESTINATION extattn/onnx)
+    else ()
+        set_target_properties(extattn_onnx PROPERTIES
+            LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/extattn/onnx")
+    endif ()
+endif ()
+
 if (SKBUILD)
     install(TARGETS extattn_python LIBRARY DESTINATION extattn)
     install(FILES "${extattn_DEFAULT_MODEL}" DESTINATION extattn)
-    # What the tools `generate` and `tune` compile, and check against.
-    install(DIRECTORY ../cmake ../generators ../runtime DESTINATION extattn/sources)
+    # What the tools `generate`, `tune` and `build-openvino` compile, and check against.
+    install(DIRECTORY ../cmake ../generators ../plugins ../runtime DESTINATION extattn/sources)
     install(FILES ../tests/reference.py DESTINATION extattn/sources/tests)
     install(FILES ../tests/support/guarded.h DESTINATION extattn/sources/tests/support)
 else ()

@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
+import extattn.torch
 from extattn.report import origin
 from extattn.report.results import Figure, write
 from extattn.train.hardware import mixed_precision
+from models_by_hand import ea_mlp
 
-from . import ea_mlp, in_torch, trainer
+from . import in_torch, trainer
 from .cases import Case, make_case
 from .options import add_common_arguments, chosen_shapes
 from .plain import Plain
@@ -58,8 +60,9 @@ def model_runners(options: argparse.Namespace) -> Iterator[Runner]:
     for precision in TOLERANCE:
         for library, is_ours in (("torch", False), (OURS, True)):
             torch.manual_seed(0)
-            model = ea_mlp.build(is_ours).to(options.device)
+            model = ea_mlp().to(options.device)
             x = torch.randn(16 * options.batch_factor, 196, 256, device=options.device)
+            model = extattn.torch.accelerate(model, (x,)) if is_ours else model
             yield Runner(library, precision, step_of(model, [x], precision))
 
 
@@ -71,10 +74,10 @@ def measure(name: str, runners: list[Runner], options: argparse.Namespace) -> li
             sys.exit(f"{runner.name} is wrong on {name}: its error is {error:.2g}")
     times = time_bursts(runners, options.seconds, in_torch.waiter(options.device))
     print(name, ", ".join(f"{k} {statistics.median(v):.0f}" for k, v in times.items()), flush=True)
-    what = ("time", name, options.device, "measured")
+    what = ("time", name, options.device)
     method = METHOD + (f", {options.batch_factor}x batch" if options.batch_factor > 1 else "")
     return [
-        Figure(*what, times[r.name], r.library, r.precision, options.threads, method)
+        Figure(*what, "measured", times[r.name], r.library, r.precision, options.threads, method)
         for r in runners
     ]
 
@@ -93,14 +96,14 @@ def main() -> None:
             case = make_case(shape, options.batch_factor)
             figures += measure(case.name, list(layer_runners(case, options)), options)
     if not options.no_model:
-        figures += measure(ea_mlp.NAME, list(model_runners(options)), options)
+        figures += measure("ea-mlp-model", list(model_runners(options)), options)
     if not options.no_model and options.device == "cpu":
-        what = ("time", trainer.NAME, "cpu", "measured")
+        what = ("time", trainer.NAME, "cpu")
         is_narrow = mixed_precision(torch.device("cpu"))._enabled
         setting = ("bf16" if is_narrow else "f32", options.threads, METHOD)
         for library, times in trainer.measure().items():
             print(trainer.NAME, library, f"{statistics.median(times):.0f}", flush=True)
-            figures.append(Figure(*what, times, library, *setting))
+            figures.append(Figure(*what, "measured", times, library, *setting))
     if options.json:
         hardware = torch.cuda.get_device_name() if options.device == "cuda" else None
         write(options.json, figures, origin=origin.here(hardware))

@@ -100,6 +100,8 @@ def available() -> dict[str, Step]:
         "peers-untuned": peers("--workloads", str(ROOT / "bench/untuned-workloads.json")),
         "training-1-thread": partial(_run, ROOT / "bench/training", "--json"),
         "training-2-threads": partial(_run, ROOT / "bench/training", "--threads", "2", "--json"),
+        "deployed-1-thread": partial(_run, ROOT / "bench/deployed", "--threads", "1", "--json"),
+        "deployed-default-threads": partial(_run, ROOT / "bench/deployed", "--json"),
         "sweep": partial(_run, ROOT / "bench/sweep", "--json"),
         "sizes": partial(_sizes, list(runs_here)),
     }

@@ -12,6 +12,8 @@ TOOLS = {
     "convert": ("extattn.train.convert", "train"),
     "evaluate": ("extattn.train.evaluate", "train"),
     "study": ("extattn.study.command", "train"),
+    "optimize": ("extattn.onnx.command", "onnx"),
+    "build-openvino": ("extattn.openvino", "openvino"),
     "report": ("extattn.report.command", "report"),
     "tune": ("extattn.tune.command", "tune"),
     "generate": ("extattn.generate.command", "generate"),

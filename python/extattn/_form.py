@@ -10,6 +10,17 @@ HEAD_MODES = ("full", "split", "shared")
 LOW_PASSES = ("tokens", "channels", "grid")
 PRECISIONS = ("f32", "bf16", "int8")
 
+# Each norm's steps, and the axis of each. "unit" divides by the length, or by SHORTEST_LENGTH if
+# that is more, and "l1" by eps + the sum.
+NORM_STEPS = {
+    "l2_softmax": (("unit", "slots"), ("softmax", "tokens")),
+    "softmax_l1": (("softmax", "tokens"), ("l1", "slots")),
+    "slot_softmax_l1": (("softmax", "slots"), ("l1", "tokens")),
+    "softmax": (("softmax", "tokens"),),
+    "slot_softmax": (("softmax", "slots"),),
+}
+SHORTEST_LENGTH = 1e-12
+
 _MEMORY_AXES = {
     "full": ("[H*S, D]", "[Dout, H*S]"),
     "split": ("[H, S, dh]", "[H, dh, S]"),

@@ -42,7 +42,7 @@ def _sample_bits(image: Image.Image, samples: NDArray[np.generic]) -> int:
     if image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PNG", "PPM")):
         return 16
     # Nothing but the values tells the range of the modes I and F.
-    least, greatest = np.min(samples).item(), np.max(samples).item()
+    least, greatest = samples.min().item(), samples.max().item()
     if least >= 0 and greatest <= 255 and not (image.mode == "F" and 0 < greatest <= 1):
         return 8
     if least >= 0 and greatest <= 65535 and image.mode == "I":

@@ -1,8 +1,10 @@
 # Formatters, linters and the type checker.
-sources() { find bench examples generators pipelines python runtime tests -regextype awk -regex "$1"; }
+sources() { find bench examples generators pipelines plugins python runtime tests -regextype awk -regex "$1"; }
 
 install_python_packages lint
 install_python_packages train  # for PyTorch's types
+install_python_packages onnx
+install_python_packages peers  # for OpenVINO's headers
 install_python_packages report
 install_python_packages tune
 configure_opencl               # for its test's compile command
@@ -19,5 +21,7 @@ fixed_point='^(runtime/hexagon|tests/hexagon)/'
 build_target extattn_fixed_point_generator
 build_preset fixed-point
 sources '.*\.(c|cpp)' | grep -E "$fixed_point" | tidy "$root/build/fixed-point"
-sources '.*\.(c|cpp)' | grep -vE "$fixed_point" | tidy "$build"
+sources '.*\.(c|cpp)' | grep -vE "$fixed_point|openvino" | tidy "$build"
+# It is compiled on the user's machine, so the build has no command for it.
+echo plugins/openvino.cpp | tidy "$build" --extra-arg=-isystem"$(echo "$venv"/lib/python3*/site-packages/openvino/include)"
 echo "lint: clean"

@@ -1,5 +1,6 @@
 """External Attention as PyTorch modules. See docs/pytorch.md."""
 
+from .acceleration import accelerate
 from .blocks import ResidualEA
 from .functional import external_attention
 from .modules import DynamicEA, ExternalAttention, HybridAttention, MultiHeadEA
@@ -14,6 +15,7 @@ __all__ = [
     "HybridAttention",
     "MultiHeadEA",
     "ResidualEA",
+    "accelerate",
     "external_attention",
     "load_preset",
 ]

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._form import Form
+from .._form import SHORTEST_LENGTH, Form
 from . import modes
 
-_SHORTEST = 1e-12  # the L2 step divides by no less
 # From this eps up, a weight whose numerator underflows is too small to matter.
 _LEAST_DIRECT_EPS = 1e-12
 
@@ -41,13 +40,13 @@ def _times(values: Tensor, *factors: Tensor | int | None) -> Tensor:
 def _unit_length(scores: Tensor, axis: int) -> Tensor:
     length: Tensor = torch.linalg.vector_norm(scores.detach(), dim=axis, keepdim=True)
     if modes.is_for_onnx():
-        return scores / length.clamp(min=_SHORTEST)
+        return scores / length.clamp(min=SHORTEST_LENGTH)
     # The slope there is 1e12, which would swamp every other token's gradient.
-    short = length < _SHORTEST
+    short = length < SHORTEST_LENGTH
     # The length of zeros has no second derivative, so ones stand in for them.
     steady = torch.where(short, 1, scores)
     unit = steady / torch.linalg.vector_norm(steady, dim=axis, keepdim=True)
-    return torch.where(short, scores.detach() / _SHORTEST, unit)
+    return torch.where(short, scores.detach() / SHORTEST_LENGTH, unit)
 
 
 def _softmax(scores: Tensor, axis: int, log: bool = False) -> Tensor:

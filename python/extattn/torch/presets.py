@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from .._form import Form, choice, count
+from .._form import PRECISIONS, Form, choice, count
 from .blocks import CrossEA, FoldedResidualEA, OffsetEA, SkipEA, StridedEA, projected
 from .folding import Affine, Memories
 from .memory import Memory
@@ -160,18 +160,29 @@ PRESETS = tuple(_LOADERS)
 
 
 def load_preset(
-    name: str, state_dict: Mapping[str, object], *, prefix: str = "", heads: int | None = None
+    name: str,
+    state_dict: Mapping[str, object] | nn.Module,
+    *,
+    prefix: str = "",
+    heads: int | None = None,
+    precision: str | None = None,
 ) -> nn.Module:
     """An f32 module that computes what the published layer does in eval mode.
 
-    It is made from copies of the tensors or arrays under `prefix`, and must use them all.
+    It is made from copies of the tensors or arrays under `prefix`, and must use them all. A
+    module may stand for its state dict.
     """
     choice("name", name, PRESETS)
-    state = _Checkpoint(state_dict, prefix, heads)
+    choice("precision", precision, (*PRECISIONS, None))
+    tensors = state_dict.state_dict() if isinstance(state_dict, nn.Module) else state_dict
+    state = _Checkpoint(tensors, prefix, heads)
     module = _LOADERS[name](state)
     if state.left:
         raise ValueError(f"the preset {name!r} has no place for {sorted(state.left)}")
     built = [layer.form.heads for layer in module.modules() if isinstance(layer, Memory)]
     if heads is not None and built not in ([], [heads]):
         raise ValueError(f"heads must be {built[0]} for this state dict, not {heads}")
+    for layer in module.modules():
+        if isinstance(layer, Memory | CrossEA):
+            layer.precision = precision
     return module.eval()
