@@ -17,3 +17,9 @@ if (extattn_arch STREQUAL "x86")
     target_link_libraries(example_tuned PRIVATE patches extattn::extattn)
     add_test(NAME example_tuned COMMAND example_tuned)
 endif ()
+
+# Its test links it, to the ONNX Runtime of the Python package.
+if (TARGET extattn_onnx)
+    add_library(example_onnx_runtime STATIC run_in_onnx_runtime.cpp)
+    target_include_directories(example_onnx_runtime SYSTEM PRIVATE "${EXTATTN_ONNXRUNTIME_INCLUDE_DIR}")
+endif ()

@@ -163,7 +163,7 @@ def test_the_main_build_takes_schedules(tmp_path):
     tiles = json.loads(SCHEDULE.read_text()) | {"parameters": {"engine": "library", "tile": "2x16"}}
     (tmp_path / "tuned/tiles.schedule").write_text(json.dumps(tiles))
     options = ["CPU_TARGETS=baseline", "CUDA=OFF", "BUILD_CLASSIFIER=OFF", "BUILD_TESTS=OFF"]
-    options += [f"GENERATORS_DIR={BIN}", f"TUNED_DIR={tmp_path / 'tuned'}"]
+    options += ["ONNX=OFF", f"GENERATORS_DIR={BIN}", f"TUNED_DIR={tmp_path / 'tuned'}"]
     build = tmp_path / "build"
     run("cmake", "-GNinja", "-S", ROOT, "-B", build, *(f"-DEXTATTN_{each}" for each in options))
     run("cmake", "--build", build, "--target", "extattn")

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import venv
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -60,7 +61,8 @@ def test_the_wheel_classifies_with_the_model_inside(python, tmp_path):
 
 def test_pip_installs_from_git(repository, tmp_path):
     url = f"git+{repository.as_uri()}"
-    assert_classifies(install(url, tmp_path / "venv", *QUICK_BUILD, BUILT_GENERATORS), tmp_path)
+    options = *QUICK_BUILD, BUILT_GENERATORS, "-DEXTATTN_ONNX=OFF"
+    assert_classifies(install(url, tmp_path / "venv", *options), tmp_path)
 
 
 def test_the_example_runs(python, tmp_path):
@@ -76,6 +78,14 @@ def test_it_carries_every_library_but_the_toolchains(package):
     (extension,) = package.glob("_native*.so")
     found = dict(re.findall(r"(lib[\w+]+)\.so\S* => (\S+)", run("ldd", extension)))
     assert set(found) <= {"libc", "libm", "libpthread", "libdl", "libgcc_s", "libstdc++"}
+
+
+def test_it_carries_the_plugins(python, package, tmp_path):
+    program = "import extattn.onnx; print(extattn.onnx.library_path())"
+    library = run(python, "-c", program, cwd=tmp_path).strip()
+    assert Path(library).is_relative_to(package)
+    assert "RegisterCustomOps" in run("nm", "--dynamic", library)
+    assert (package / "sources/plugins/openvino.cpp").is_file()
 
 
 def test_it_has_the_librarys_version(python, wheel, tmp_path):

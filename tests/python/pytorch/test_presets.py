@@ -223,8 +223,19 @@ NODES = {"node_U1.weight": torch.ones(4, 4), "node_U2.weight": torch.ones(4, 4)}
         ("meaformer", PLAIN | {"mv.weight": torch.ones(4, 8)}, {}, r"mv must be.*not \[4, 8\]"),
         ("meaformer", PLAIN, {"heads": 2}, "heads must be 1"),
         ("geaet", NODES, {}, "heads must be given"),
+        ("meaformer", PLAIN, {"precision": "fp8"}, "precision.*'fp8'"),
     ],
 )
 def test_a_state_dict_that_does_not_fit(name, state, options, message):
     with pytest.raises(ValueError, match=message):
         ea.load_preset(name, state, **options)
+
+
+def test_a_module_stands_for_its_state_dict_and_takes_a_precision():
+    layers = {"mk": torch.nn.Linear(16, 8, bias=False), "mv": torch.nn.Linear(8, 16, bias=False)}
+    by_hand, x = torch.nn.ModuleDict(layers), tokens()
+    with torch.no_grad():
+        want = ea.load_preset("meaformer", by_hand.state_dict())(x)
+        assert torch.equal(ea.load_preset("meaformer", by_hand)(x), want)
+        error = (ea.load_preset("meaformer", by_hand, precision="int8")(x) - want).norm()
+    assert 0 < error / want.norm() < 0.03
