@@ -11,6 +11,7 @@
 #include <openvino/op/constant.hpp>
 #include <openvino/op/matmul.hpp>
 #include <openvino/op/op.hpp>
+#include <openvino/op/util/precision_sensitive_attribute.hpp>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -93,6 +94,10 @@ class ExternalAttention : public ov::op::Op {
             std::cmp_equal(get_input_size(), std::popcount(static_cast<unsigned>(given_)) + 1),
         "it needs x, mk and mv, and has at most three more inputs");
     node_ = std::make_unique<plugins::Node>(attributes_);
+    // So that the weights stay f32 where the host turns the graph into f16.
+    for (size_t place = kMk; place + 1 < get_input_size(); ++place) {
+      if (get_input_element_type(place).is_real()) ov::mark_as_precision_sensitive(input(place));
+    }
     ov::PartialShape shape = get_input_partial_shape(kX);
     NODE_VALIDATION_CHECK(this, ov::PartialShape::merge_into(shape, ov::PartialShape::dynamic(3)),
                           "x must have three axes");
@@ -111,10 +116,12 @@ class ExternalAttention : public ov::op::Op {
   bool has_evaluate() const override { return true; }
 
   bool evaluate(ov::TensorVector& outputs, const ov::TensorVector& tensors) const override {
-    const bool is_f32 = *tensors.back().data<const float>() != 1;
+    const ov::Tensor& probe = tensors.back();
+    const bool is_bf16 =
+        probe.get_element_type() == ov::element::f32 && *probe.data<const float>() == 1;
     Host host{{parallel_for, nullptr},
               tbb::this_task_arena::max_concurrency(),
-              is_f32 ? EXTATTN_F32 : EXTATTN_BF16,
+              is_bf16 ? EXTATTN_BF16 : EXTATTN_F32,
               true};
     Inputs inputs;
     for (size_t which = 0, place = 0; which < kInputs; ++which) {

@@ -2,8 +2,16 @@
 
 from collections.abc import Callable
 
-from extattn.report.document import Cell, Table, cell, describe, pivot, ratio_cell, value_cell
-from extattn.report.metrics import metric, number, times
+from extattn.report.document import (
+    Cell,
+    Table,
+    describe,
+    pivot,
+    ratio_cell,
+    threads_text,
+    value_cell,
+)
+from extattn.report.metrics import metric, times
 from extattn.report.ratios import contests
 from extattn.report.results import OURS
 from extattn.report.runs import Run, grouped
@@ -74,20 +82,6 @@ def through_torch(run: Run) -> Table:
     return pivot("", "µs added to the NumPy call", entries)
 
 
-def on_gpu(*runs: Run) -> Table:
-    entries = []
-    for run in runs:
-        points = peers.select(run)
-        batch = f", {points[0].method}" if points[0].method else ""
-        entries += [(p.name, p.variant + batch, cell(p.spread, number)) for p in points]
-        external = [c for c in contests(points) if not peers.is_whole_block(c.ours.name)]
-        for column in zip(*(contest.against for contest in external), strict=True):
-            mean = ratio_cell(geometric_mean([ratio for _, ratio in column]))
-            row = "Geometric mean of the peer's time over ours"
-            entries.append((row, column[0][0].variant + batch, mean))
-    return pivot("", "µs", entries)
-
-
 def training(*runs: Run) -> Table:
     """Each peer at our own precision, with the layers' means first."""
     means, entries = [], []
@@ -102,13 +96,28 @@ def training(*runs: Run) -> Table:
         threads = describe(found[0].ours.setting).removesuffix(f", {found[0].ours.method}")
         for column, alike in grouped(ratios, lambda each: each[1].label).items():
             layers = [ratio for ours, _, ratio in alike if not peers.is_whole_block(ours.name)]
-            means.append((f"Geometric mean: {threads}", column, ratio_cell(geometric_mean(layers))))
+            if layers:
+                mean = ratio_cell(geometric_mean(layers))
+                means.append((f"Geometric mean: {threads}", column, mean))
             entries += [
                 (f"{ours.name}: {threads}", column, ratio_cell(ratio))
                 for ours, _, ratio in alike
                 if run is runs[0] or peers.is_whole_block(ours.name)
             ]
     return pivot("", "Times faster than", means + entries)
+
+
+def whole_models(*runs: Run) -> Table:
+    """Each beside the untouched model in the same runtime, at the nearest precision."""
+    entries = []
+    for run in runs:
+        for contest in contests(peers.select(run)):
+            ours, (rival, ratio) = contest.ours, contest.closest
+            row = f"{ours.name.removesuffix('-model')}, {ours.method}, {threads_text(ours.threads)}"
+            entries.append((row, rival.label, Cell(f"{rival.spread.median / 1000:.3g}")))
+            time = f"{ours.spread.median / 1000:.3g}"
+            entries.append((row, ours.label, Cell(time, f"({times(ratio.median)})")))
+    return pivot("", "ms", entries)
 
 
 def of_peak(*runs: Run) -> Table:
@@ -151,7 +160,7 @@ TABLES: dict[str, Callable[..., Table]] = {
     "beside-threads": beside_threads,
     "through-torch": through_torch,
     "training": training,
-    "on-gpu": on_gpu,
+    "whole-models": whole_models,
     "of-peak": of_peak,
     "time-by-n": _growth("time"),
     "memory-by-n": _growth("memory"),

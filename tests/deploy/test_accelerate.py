@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import extattn.torch as ea
-from by_hand import FORMS, NEAR_MISSES, Layer, double, images, linears, masked, tokens
+from by_hand import FORMS, NEAR_MISSES, Layer, default, double, images, linears, masked, tokens
 from extattn.torch import launch, serving
 
 
@@ -176,6 +176,29 @@ def test_layers_outside_the_module_are_folded_and_each_only_once():
     assert all(each.is_replaced for each in findings)
     assert [each.detail.endswith("2 layers folded in") for each in findings] == [True, False]
     assert_serves(fast, model, tokens(3, 5))
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        lambda x, y: torch.relu(x + y),
+        lambda x, y: nn.ReLU()(y) + 1,
+        lambda x, y: torch.relu(y) - y,
+        lambda x, y: torch.add(x, y, alpha=2),
+        lambda x, y: x.double() + y,
+        lambda x, y: torch.stack([x, x]) + y,
+        lambda x, y: (x.mT.contiguous().mT + y).mT.view(2, -1),
+        lambda x, y: y + y,
+    ],
+)
+def test_what_follows_works_in_place_only_where_that_is_the_same(calls, after):
+    model = Layer(lambda m, x: after(x, default(m, x)), **linears())
+    fast = ea.accelerate(model, tokens(2, 9))
+    (x,) = tokens(2, 9)
+    kept = x.clone()
+    assert_serves(fast, model, (x,))
+    assert torch.equal(x, kept)
+    assert "__call__" in calls
 
 
 def test_a_layer_that_mixes_tokens_is_not_folded():

@@ -86,6 +86,13 @@ def test_a_precision_of_its_own_takes_effect(tmp_path, load):
     assert_close(narrow, wide, reference.TOLERANCE["int8"])
 
 
+@pytest.mark.parametrize("hint", ["bf16", "f16"])
+def test_openvino_may_be_asked_for_a_narrow_type(tmp_path, hint):
+    given = arrays()
+    run = in_openvino(write(tmp_path, given), INFERENCE_PRECISION_HINT=hint)
+    assert_close(run(given["x"]), expected(given), 0.02)
+
+
 def test_openvino_saves_and_reads_it(tmp_path):
     given, core = arrays(), openvino.Core()
     core.add_extension(extattn.openvino.extension_path())

@@ -1,6 +1,7 @@
 """A backend for torch.compile that replaces External Attention, and runs the rest as it is."""
 
 import contextlib
+import operator
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,6 +14,8 @@ from torch.nn import functional
 from ...recognise import NotAttentionError, Plan, Value, recognise
 from .recording import Recorder
 from .replacement import Replacement
+
+_ADDS, _RELUS = (operator.add, torch.add), (torch.relu, functional.relu)
 
 
 def _is_weight(node: fx.Node, example: Tensor) -> bool:
@@ -117,6 +120,22 @@ def _replace(module: fx.GraphModule, plan: Plan, reader: _Reader, moved: dict[An
         graph.erase_node(node)
 
 
+def _overwrite(output: fx.Node, like: Tensor, examples: dict[fx.Node, Any]) -> None:
+    """Lets a residual and a ReLU work in place on an output that nothing else reads."""
+    while len(output.users) == 1:
+        (user,) = output.users
+        others = [each for each in user.args if each is not output]
+        is_add = user.target in _ADDS and len(others) == 1 and not user.kwargs
+        if not (is_add or user.target in _RELUS):
+            return
+        result = examples[user]
+        if (result.shape, result.stride(), result.dtype) != (like.shape, like.stride(), like.dtype):
+            return
+        user.op, user.target = "call_method", "add_" if is_add else "relu_"
+        user.args, user.kwargs = (output, *others) if is_add else (output,), {}
+        output = user
+
+
 class _Rewritten:
     """It waits for the first call, whose tensors tell the sizes that the graph leaves open."""
 
@@ -140,6 +159,9 @@ class _Rewritten:
             if isinstance(plan, Plan):
                 with contextlib.suppress(NotAttentionError):
                     _replace(self.module, plan, reader, moved)
+        if not torch.is_grad_enabled():
+            for sink, output in moved.items():
+                _overwrite(output, reader.env[sink], reader.env)
         self.module.recompile()
         return self.module.forward
 
