@@ -48,7 +48,9 @@ def _with_key_colour_white(image: Image.Image, data: bytes, bits: int) -> Image.
         low_bytes.tile = [low_bytes.tile[0]._replace(args="RGB;16L")]
         pixels[(pixels.astype(np.uint16) << 8 | np.asarray(low_bytes) == key).all(axis=2)] = 255
     else:
-        pixels[pixels // (255 // (2**bits - 1)) == key] = 255
+        most = 2**bits - 1
+        # From version 13.1 Pillow scales a grey key, which repeats its bits.
+        pixels[pixels // (255 // most) == key & most] = 255
     result = Image.fromarray(pixels)
     result.info = {name: value for name, value in image.info.items() if name != "transparency"}
     return result
