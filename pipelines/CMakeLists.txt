@@ -1,9 +1,12 @@
 find_package(nlohmann_json 3.10 REQUIRED)
 
-set(workloads "${PROJECT_SOURCE_DIR}/bench/workloads.json")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${workloads}")
-file(READ "${workloads}" workloads)
-file(CONFIGURE OUTPUT workloads.json.inc CONTENT "R\"json(@workloads@)json\"\n" @ONLY)
+# Each becomes a string literal, in NAME.inc.
+foreach (path IN ITEMS "${PROJECT_SOURCE_DIR}/bench/workloads.json" model/imagenet_classes.txt)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${path}")
+    file(READ "${path}" text)
+    cmake_path(GET path FILENAME name)
+    file(CONFIGURE OUTPUT ${name}.inc CONTENT "R\"text(@text@)text\"\n" @ONLY)
+endforeach ()
 
 add_library(extattn_timing STATIC timing/peak.cpp timing/workload.cpp)
 target_include_directories(extattn_timing PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
@@ -13,9 +16,10 @@ set_source_files_properties(timing/peak.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp
 
 add_library(extattn_classifier STATIC
     input_file.cpp model/attention_weights.cpp model/c_api.cpp model/classifier.cpp model/config.cpp
-    model/framing.cpp model/json.cpp model/labels.cpp model/metadata.cpp model/model_source.cpp
+    model/framing.cpp model/hub_cache.cpp model/json.cpp model/labels.cpp model/metadata.cpp model/model_source.cpp
     model/network.cpp model/outliers.cpp model/positions.cpp model/pretrained.cpp
     model/safetensors.cpp model/timm.cpp model/timm_names.cpp model/transformers.cpp model/vit.cpp)
+target_include_directories(extattn_classifier PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 set_target_properties(extattn_classifier PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(extattn_classifier PUBLIC extattn_internals PRIVATE nlohmann_json::nlohmann_json)
 
@@ -52,7 +56,7 @@ find_package(CLI11 2 REQUIRED)
 find_library(UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc REQUIRED)
 add_library(extattn_command_objects OBJECT
     command/batch.cpp command/bench.cpp command/class_folders.cpp command/class_names.cpp
-    command/classify.cpp command/eval.cpp command/info.cpp command/interrupts.cpp command/main.cpp
+    command/classify.cpp command/embed.cpp command/eval.cpp command/info.cpp command/interrupts.cpp command/main.cpp
     command/map_folder.cpp command/output.cpp command/scores.cpp command/slots.cpp)
 target_link_libraries(extattn_command_objects PRIVATE
     extattn_image extattn_timing CLI11::CLI11 nlohmann_json::nlohmann_json "${UTF8PROC_LIBRARY}")

@@ -162,6 +162,7 @@ class Network:
         x = POOLS[self.architecture.get("pool", "mean")](x)
         if final_norm == "after_pool":
             x = self.norm(x, "norm")
+        self.embedding = x
         return self.linear(x, "head", len(self.metadata["labels"]))
 
     def probabilities(self, path):

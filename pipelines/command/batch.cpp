@@ -37,7 +37,7 @@ class Queue {
     const std::scoped_lock lock(mutex_);
     early_.emplace(index, std::move(outcome));
     while (const auto due = early_.extract(reported_)) {
-      const bool failed = due.mapped().top.empty();
+      const bool failed = due.mapped().failed();
       if (failed || shares_terminal_) progress_.erase();
       if (failed) {
         complain(listing_->path(reported_) + ": " + due.mapped().error);
@@ -94,17 +94,23 @@ ExitStatus classify_all(const model::Classifier& classifier, const image::Listin
   const runtime::Team team = threads.team().at_most(listing.size());
   const runtime::Team helpers = team.size() == 1 ? threads.team() : runtime::Team{};
 
+  const std::size_t least_side =
+      options.full_decode ? image::kInFull : classifier.config().preprocessing.least_decoded_side();
   const auto classify_one = [&](std::size_t index, Workspace& workspace) -> Outcome {
-    if (const std::string* problem = listing.problem(index)) return {{}, *problem};
+    if (const std::string* problem = listing.problem(index)) return {.error = *problem};
     try {
-      const image::Image image = image::read_image(listing.path(index));
+      const image::Image image = image::read_image(listing.path(index), least_side);
+      if (handlers.embeds) return {.embedding = classifier.embed(image.pixels, workspace, helpers)};
       std::vector<float> attention;
       Outcome outcome{classifier.classify(image.pixels, options.top, workspace, helpers,
                                           handlers.inspect ? &attention : nullptr)};
-      if (handlers.inspect) outcome.maps = handlers.inspect(index, image.pixels, attention);
+      if (const auto least = options.min_probability) {
+        std::erase_if(outcome.top, [&](const auto& each) { return each.probability < *least; });
+      }
+      if (handlers.inspect) outcome.maps = handlers.inspect(index, attention);
       return outcome;
     } catch (const std::exception& error) {
-      return {{}, is_out_of_memory(error) ? kOutOfMemory : error.what()};
+      return {.error = is_out_of_memory(error) ? kOutOfMemory : error.what()};
     }
   };
 

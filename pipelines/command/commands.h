@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,16 +18,21 @@ struct Options {
   std::string labels;
   std::string maps;
   std::size_t slot_images = 3;
+  bool all_slots = false;
   std::size_t top = 5;
+  std::optional<double> min_probability;
+  bool full_decode = false;
   int threads = 0;
   double seconds = 0.5;
   runtime::Hardware hardware;
   bool json = false;
+  bool csv = false;
 };
 
 std::string default_model();
 
 ExitStatus classify(const Options& options);
+ExitStatus embed(const Options& options);
 ExitStatus eval(const Options& options);
 ExitStatus bench(const Options& options);
 ExitStatus info(const Options& options);

@@ -13,7 +13,7 @@ namespace {
 Json slots_as_json(const Favourites& favourites, const image::Listing& listing) {
   Json slots = Json::array();
   for (const auto& [memory, head, number, images] : favourites.slots()) {
-    Json slot{{"block", memory.block}, {"head", head}, {"slot", number}};
+    Json slot{{"block", memory->block}, {"head", head}, {"slot", number}};
     for (const Favourites::Image& image : images) {
       slot["images"].push_back({{"image", listing.path(image.index)}, {"peak", image.peak}});
     }
@@ -27,7 +27,7 @@ void print_slots(const Favourites& favourites, const image::Listing& listing) {
   std::printf("block head slot  the images that most excite it\n");
   for (const auto& [memory, head, number, images] : favourites.slots()) {
     std::array<char, 64> place{};
-    std::snprintf(place.data(), place.size(), "%5zu %4zu %4zu", memory.block, head, number);
+    std::snprintf(place.data(), place.size(), "%5zu %4zu %4zu", memory->block, head, number);
     std::string line = place.data();
     for (const Favourites::Image& image : images) {
       line.append("  ").append(printable(listing.path(image.index)));
@@ -41,6 +41,7 @@ void print_slots(const Favourites& favourites, const image::Listing& listing) {
 
 ExitStatus eval(const Options& options) {
   const model::Classifier classifier(options.model, options.labels, options.hardware);
+  classifier.require_head();
   const std::vector<std::string>& labels = classifier.config().labels;
   const timing::Stopwatch stopwatch;
   const LabelledImages images = list_classes(options.inputs.front(), labels);
@@ -55,8 +56,7 @@ ExitStatus eval(const Options& options) {
     if (!predicted.empty()) scores.add(images.truth(index), predicted);
   }};
   if (!favourites.slots().empty()) {
-    handlers.inspect = [&](std::size_t index, const model::Photo&,
-                           std::span<const float> attention) {
+    handlers.inspect = [&](std::size_t index, std::span<const float> attention) {
       favourites.consider(index, attention);
       return std::vector<std::string>{};
     };

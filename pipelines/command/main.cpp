@@ -32,15 +32,20 @@ class Parser {
     app_.require_subcommand(0, 1);
 
     CLI::App& classifying =
-        add_with_model("classify", "Print the likeliest classes of each image", classify);
+        add_with_classes("classify", "Print the likeliest classes of each image", classify);
+    add_images(classifying);
     classifying
-        .add_option("images", options_.inputs,
-                    "JPEG, PNG, HEIC, AVIF, WebP, GIF, BMP or TIFF files, or folders")
-        ->required();
-    classifying
-        .add_option("--maps", options_.maps, "Draw each memory slot's attention, into this folder")
-        ->type_name("DIR");
-    CLI::App& evaluating = add_with_model("eval", "Measure accuracy on labelled images", eval);
+        .add_option("--min-probability", options_.min_probability, "Leave out less likely classes")
+        ->check(CLI::Range(0.0, 1.0));
+    CLI::Option* const maps =
+        classifying
+            .add_option("--maps", options_.maps,
+                        "Draw the memory slots that matter most, into this folder")
+            ->type_name("DIR");
+    classifying.add_flag("--all-slots", options_.all_slots, "Draw every slot instead")->needs(maps);
+    add_images(add_with_model("embed", "Print the features that the head reads", embed));
+    CLI::App& evaluating = add_with_classes("eval", "Measure accuracy on labelled images", eval);
+    add_decoding(evaluating);
     evaluating.add_option("folder", options_.inputs, "Holds a folder for each class")
         ->expected(1)
         ->allow_extra_args(false)
@@ -52,7 +57,7 @@ class Parser {
         ->capture_default_str();
     evaluating.add_option("--maps", options_.maps, "Draw those images, into this folder")
         ->type_name("DIR");
-    add_with_model("bench", "Time the model and, without --model, the standard workloads", bench)
+    add_with_classes("bench", "Time the model and, without --model, the standard workloads", bench)
         .add_option("--seconds", options_.seconds, "How long to time each")
         ->check(CLI::Range(0.0, 600.0))
         ->capture_default_str();
@@ -100,13 +105,9 @@ class Parser {
   CLI::App& add_with_model(const std::string& name, const std::string& summary, Command command) {
     CLI::App& app = add(name, summary, command);
     app.add_option("--model", options_.model,
-                   "A model file, or the folder of a transformers or timm ViT (default: the "
-                   "CIFAR-10 model)")
+                   "A model file, or a transformers or timm ViT: its folder, or its name in the "
+                   "Hugging Face cache (default: the CIFAR-10 model)")
         ->each([this](const std::string&) { options_.model_given = true; });
-    app.add_option("--labels", options_.labels, "A text file that names each class, one a line");
-    app.add_option("--top", options_.top, "How many classes to give")
-        ->check(CLI::Range(1, 1'000'000))
-        ->capture_default_str();
     app.add_option("--precision", precision_, "The arithmetic of the matrix products")
         ->check(CLI::IsMember(std::vector<std::string>(runtime::kPrecisionNames.begin(),
                                                        runtime::kPrecisionNames.end())))
@@ -114,6 +115,28 @@ class Parser {
     app.add_option("--threads", options_.threads, "The most to use (default: all CPUs)")
         ->check(CLI::Range(0, runtime::kMaxThreads));
     return app;
+  }
+
+  CLI::App& add_with_classes(const std::string& name, const std::string& summary, Command command) {
+    CLI::App& app = add_with_model(name, summary, command);
+    app.add_option("--labels", options_.labels, "A text file that names each class, one a line");
+    app.add_option("--top", options_.top, "How many classes to give")
+        ->check(CLI::Range(1, 1'000'000))
+        ->capture_default_str();
+    return app;
+  }
+
+  void add_decoding(CLI::App& app) {
+    app.add_flag("--full-decode", options_.full_decode, "Decode large JPEGs at their full size");
+  }
+
+  void add_images(CLI::App& app) {
+    app.add_option("images", options_.inputs,
+                   "JPEG, PNG, HEIC, AVIF, WebP, GIF, BMP or TIFF files, or folders")
+        ->required();
+    app.add_flag("--csv", options_.csv, "Print a table, with a row for each image")
+        ->excludes("--json");
+    add_decoding(app);
   }
 
   CLI::App app_{"Classifies images with External Attention.", "extattn"};

@@ -5,6 +5,8 @@
 
 #include <array>
 #include <cstdio>
+#include <iomanip>
+#include <sstream>
 
 #include "pipelines/command/interrupts.h"
 
@@ -26,6 +28,15 @@ std::string printable(std::string_view text) {
     }
   }
   return shown;
+}
+
+std::string csv_text(std::string_view text) {
+  if (text.empty()) return "";
+  const std::string shown = printable(text);
+  const bool is_formula = shown.find_first_of("=+-@") == shown.find_first_not_of(' ');
+  std::ostringstream cell;
+  cell << std::quoted((is_formula ? "'" : "") + shown, '"', '"');
+  return cell.str();
 }
 
 void print_line(std::string line) {

@@ -15,6 +15,9 @@ using Json = nlohmann::ordered_json;
 // Spells out control characters, so that a file name or a label cannot steer the terminal.
 std::string printable(std::string_view text);
 
+// A quoted cell that a spreadsheet does not take for a formula.
+std::string csv_text(std::string_view text);
+
 // An interrupt leaves all of the line or none of it.
 void print_line(std::string line);
 

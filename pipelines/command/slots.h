@@ -19,11 +19,11 @@ namespace extattn::command {
 std::unique_ptr<MapFolder> prepare_maps(const model::Classifier& classifier,
                                         const Options& options);
 
-// Writes a sheet for each head of each memory, with a tile for each slot, and gives their paths.
-// `name` begins each file's.
+// Writes a sheet of each memory's chief slots or, with --all-slots, of each head's slots. It gives
+// their paths, whose names begin with `name`.
 std::vector<std::string> draw_maps(const model::Classifier& classifier, const Options& options,
                                    MapFolder& folder, const std::string& name,
-                                   const model::Photo& photo, std::span<const float> attention);
+                                   const std::string& photo_path, std::span<const float> attention);
 
 // For each slot, the images in which one patch gets the most of its attention.
 class Favourites {
@@ -35,7 +35,7 @@ class Favourites {
   };
 
   struct Slot {
-    model::Memory memory;
+    const model::Memory* memory;
     std::size_t head;
     std::size_t number;
     std::vector<Image> images;  // the highest peak first

@@ -2,6 +2,7 @@
 // frame, and throws if the file has lost any of them.
 #pragma once
 
+#include <cstddef>
 #include <memory>
 #include <new>
 
@@ -20,7 +21,7 @@ Decoded decode_avif(InputFile& file);
 Decoded decode_bmp(InputFile& file);
 Decoded decode_gif(InputFile& file);
 Decoded decode_heic(InputFile& file);
-Decoded decode_jpeg(InputFile& file);
+Decoded decode_jpeg(const InputFile& file, std::size_t least_side);
 Decoded decode_png(InputFile& file);
 Decoded decode_tiff(InputFile& file);
 Decoded decode_webp(InputFile& file);

@@ -4,7 +4,9 @@
 //
 #include <jerror.h>
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <memory>
 #include <string>
@@ -57,8 +59,7 @@ Metadata metadata_of(const jpeg_decompress_struct& jpeg) {
 
 }  // namespace
 
-// NOLINTNEXTLINE(misc-const-correctness): every decoder has this signature.
-Decoded decode_jpeg(InputFile& file) {
+Decoded decode_jpeg(const InputFile& file, std::size_t least_side) {
   // Read as it is decoded, so that an image past the limits costs only its header.
   const std::unique_ptr<FILE, int (*)(FILE*)> stream(std::fopen(file.path().c_str(), "rb"),
                                                      std::fclose);
@@ -84,6 +85,11 @@ Decoded decode_jpeg(InputFile& file) {
   if (jpeg.out_color_space == JCS_GRAYSCALE) format = PixelFormat::grey;
   if (jpeg.out_color_space == JCS_CMYK) format = PixelFormat::inverted_cmyk;
   if (format == PixelFormat::rgb) jpeg.out_color_space = JCS_RGB;
+
+  // The scale of Pillow's draft().
+  const std::size_t most = std::min(jpeg.image_width, jpeg.image_height) / least_side;
+  jpeg.scale_num = 1;
+  jpeg.scale_denom = static_cast<unsigned>(std::bit_floor(std::clamp<std::size_t>(most, 1, 8)));
 
   const int orientation = orientation_in(metadata_of(jpeg));
 

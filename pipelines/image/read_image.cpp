@@ -1,6 +1,7 @@
 #include "pipelines/image/read_image.h"
 
 #include <algorithm>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -11,7 +12,7 @@
 namespace extattn::image {
 namespace {
 
-using Decoder = Decoded (*)(InputFile&);
+using Decoder = std::function<Decoded(InputFile&)>;
 
 // AVIF and HEIC share a container with each other and with video. Its first box lists brands.
 Decoder decoder_for_brands(InputFile& file) {
@@ -30,10 +31,12 @@ Decoder decoder_for_brands(InputFile& file) {
 }
 
 // Null for a file of no known format.
-Decoder decoder_for(InputFile& file) {
+Decoder decoder_for(InputFile& file, std::size_t least_side) {
   using namespace std::string_view_literals;
   const std::string start = file.read_text(0, 18);
-  if (start.starts_with("\xFF\xD8\xFF")) return decode_jpeg;
+  if (start.starts_with("\xFF\xD8\xFF")) {
+    return [=](const InputFile& jpeg) { return decode_jpeg(jpeg, least_side); };
+  }
   if (start.starts_with("\x89PNG")) return decode_png;
   if (start.starts_with("RIFF") && start.find("WEBP", 8) == 8) return decode_webp;
   if (start.starts_with("GIF87a") || start.starts_with("GIF89a")) return decode_gif;
@@ -48,9 +51,9 @@ Decoder decoder_for(InputFile& file) {
 
 }  // namespace
 
-Image read_image(const std::filesystem::path& path) {
+Image read_image(const std::filesystem::path& path, std::size_t least_side) {
   InputFile file(path);
-  const Decoder decode = decoder_for(file);
+  const Decoder decode = decoder_for(file, least_side);
   if (decode == nullptr) throw Error("not a JPEG, PNG, HEIC, AVIF, WebP, GIF, BMP or TIFF image");
   Decoded decoded = decode(file);
   const auto owner =
@@ -63,7 +66,7 @@ Image read_image(const std::filesystem::path& path) {
 bool starts_like_an_image(const std::filesystem::path& path) {
   try {
     InputFile file(path);
-    return decoder_for(file) != nullptr;
+    return decoder_for(file, kInFull) != nullptr;
   } catch (const Error&) {
     return false;
   }

@@ -1,5 +1,7 @@
 #include "pipelines/model/attention_weights.h"
 
+#include <cmath>
+
 namespace extattn::model {
 namespace {
 
@@ -59,6 +61,22 @@ AttentionWeights::AttentionWeights(Weights& weights, const std::string& name,
     if (!form.external) sole_reader = tensors_.front();
     std::tie(pointers.out, pointers.out_bias) = take(".out", ".out_bias", {channels, channels});
   }
+}
+
+std::vector<float> AttentionWeights::value_lengths() const {
+  const auto& ea = form.external;
+  if (!ea) return {};
+  const std::size_t columns = ea->memory_slots();
+  std::vector<float> lengths(ea->all_slots());
+  for (std::size_t slot = 0; slot < lengths.size(); ++slot) {
+    const std::size_t matrix = ea->head_mode == EXTATTN_HEADS_SPLIT ? slot / columns : 0;
+    const float* const column = pointers.mv + (matrix * ea->outputs() * columns) + (slot % columns);
+    double squares = 0;
+    for (std::size_t row = 0; row < ea->outputs(); ++row)
+      squares += std::pow(column[row * columns], 2);
+    lengths[slot] = static_cast<float>(std::sqrt(squares));
+  }
+  return lengths;
 }
 
 }  // namespace extattn::model

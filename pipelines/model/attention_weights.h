@@ -15,6 +15,9 @@ class AttentionWeights {
   AttentionWeights(Weights& weights, const std::string& name, const BlockConfig& config,
                    const TokenShape& tokens);
 
+  // The length of each slot's value, as [heads, slots].
+  [[nodiscard]] std::vector<float> value_lengths() const;
+
   runtime::Form form;
   extattn_weights pointers{};
   std::span<float> sole_reader;  // qkv, unless EA reads the input too

@@ -51,11 +51,13 @@ class AttentionHalf {
     }
     weights.form.adds_residual = !after_;
     form_ = weights.form;
+    value_lengths_ = weights.value_lengths();
     engine_ = loader.layers->make_attention(form_, weights.pointers, kept == 1);
     check(engine_->check_limits(call()));
   }
 
   [[nodiscard]] const runtime::Form& form() const { return form_; }
+  [[nodiscard]] const std::vector<float>& value_lengths() const { return value_lengths_; }
 
   // Where only the first `outputs` tokens are wanted.
   [[nodiscard]] std::size_t multiply_adds(std::size_t outputs) const {
@@ -110,6 +112,7 @@ class AttentionHalf {
   TokenShape tokens_;
   std::size_t kept_;
   runtime::Form form_;
+  std::vector<float> value_lengths_;
   typename Layers::LayerNorm norm_;
   std::optional<typename Layers::Linear> before_;
   std::unique_ptr<runtime::Engine> engine_;

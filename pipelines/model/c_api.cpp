@@ -5,10 +5,12 @@
 #include <exception>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "pipelines/error.h"
 #include "pipelines/model/classifier.h"
+#include "pipelines/model/hub_cache.h"
 #include "pipelines/model/model_source.h"
 #include "pipelines/model/spare_workspaces.h"
 #include "runtime/threads/threads.h"
@@ -62,21 +64,21 @@ Status check_image(const extattn_image& image) {
 }
 
 // Workers take whole images where there are enough, and otherwise share each.
-std::vector<extattn_prediction> classify_all(const extattn_classifier& handle,
-                                             std::span<const extattn_image> images,
-                                             std::size_t top) {
+// work(photo, workspace, team) gives `each` results.
+template <typename Result, typename Work>
+std::vector<Result> gather(const extattn_classifier& handle, std::span<const extattn_image> images,
+                           std::size_t each, const Work& work) {
   const runtime::Team& all = handle.threads.team();
   const bool are_enough = images.size() >= all.size();
   const runtime::Team team = are_enough ? all : runtime::Team{};
-  std::vector<extattn_prediction> predictions(images.size() * top);
+  std::vector<Result> results(images.size() * each);
   SpareWorkspaces::Set workspaces = handle.spares.take(all.size());
   std::vector<std::exception_ptr> failures(images.size());
   team.parallel_for_uneven(images.size(), [&](std::size_t worker, runtime::Range one) {
     try {
-      std::ranges::copy(
-          handle.classifier.classify(as_photo(images[one.begin]), top, (*workspaces)[worker],
-                                     are_enough ? runtime::Team{} : all),
-          &predictions[one.begin * top]);
+      std::ranges::copy(work(as_photo(images[one.begin]), (*workspaces)[worker],
+                             are_enough ? runtime::Team{} : all),
+                        &results[one.begin * each]);
     } catch (...) {
       failures[one.begin] = std::current_exception();
     }
@@ -85,7 +87,19 @@ std::vector<extattn_prediction> classify_all(const extattn_classifier& handle,
   for (const std::exception_ptr& failure : failures) {
     if (failure) std::rethrow_exception(failure);
   }
-  return predictions;
+  return results;
+}
+
+// `output` is written only if every image succeeds.
+template <typename Result, typename Work>
+Status run_on_all(const extattn_classifier& handle, const extattn_image* images, std::size_t count,
+                  std::size_t each, const char* name, Result* output, const Work& work) {
+  if (count == 0) return EXTATTN_OK;
+  EXTATTN_TRY(check_not_null("images", images));
+  EXTATTN_TRY(check_not_null(name, output));
+  const std::span all(images, count);
+  for (const extattn_image& image : all) EXTATTN_TRY(check_image(image));
+  return guarded([&] { std::ranges::copy(gather<Result>(handle, all, each, work), output); });
 }
 
 void visit(const char* path, const extattn_model_visitor& visitor) {
@@ -94,7 +108,7 @@ void visit(const char* path, const extattn_model_visitor& visitor) {
   };
   runtime::Hardware hardware;
   check(runtime::choose_hardware(extattn_options{}, hardware));
-  ModelSource source(path, Headless::allowed);
+  ModelSource source(path);
   for (const auto& [key, value] : source.metadata()) {
     go_on_unless(visitor.metadata(visitor.context, key.c_str(), value.c_str()));
   }
@@ -139,17 +153,42 @@ const char* extattn_class_label(const extattn_classifier* classifier, size_t ind
 extattn_status extattn_classify(const extattn_classifier* classifier, const extattn_image* images,
                                 size_t count, size_t top, extattn_prediction* predictions) {
   EXTATTN_TRY(runtime::check_not_null("classifier", classifier));
+  EXTATTN_TRY(model::guarded([&] { classifier->classifier.require_head(); }));
   if (top == 0 || top > extattn_class_count(classifier)) {
     return runtime::fail(EXTATTN_INVALID_ARGUMENT, "top must be from 1 to %zu, not %zu",
                          extattn_class_count(classifier), top);
   }
-  if (count == 0) return EXTATTN_OK;
-  EXTATTN_TRY(runtime::check_not_null("images", images));
-  EXTATTN_TRY(runtime::check_not_null("predictions", predictions));
-  const std::span all(images, count);
-  for (const extattn_image& image : all) EXTATTN_TRY(model::check_image(image));
-  return model::guarded(
-      [&] { std::ranges::copy(model::classify_all(*classifier, all, top), predictions); });
+  return model::run_on_all(
+      *classifier, images, count, top, "predictions", predictions,
+      [&](const model::Photo& photo, extattn::Workspace& workspace, const runtime::Team& team) {
+        return classifier->classifier.classify(photo, top, workspace, team);
+      });
+}
+
+size_t extattn_embedding_size(const extattn_classifier* classifier) {
+  return classifier != nullptr ? classifier->classifier.network().summary().embedding_floats : 0;
+}
+
+extattn_status extattn_embed(const extattn_classifier* classifier, const extattn_image* images,
+                             size_t count, float* embeddings) {
+  EXTATTN_TRY(runtime::check_not_null("classifier", classifier));
+  return model::run_on_all(
+      *classifier, images, count, extattn_embedding_size(classifier), "embeddings", embeddings,
+      [&](const model::Photo& photo, extattn::Workspace& workspace, const runtime::Team& team) {
+        return classifier->classifier.embed(photo, workspace, team);
+      });
+}
+
+extattn_status extattn_find_model(const char* model, char* path, size_t bytes) {
+  EXTATTN_TRY(runtime::check_not_null("model", model));
+  EXTATTN_TRY(runtime::check_not_null("path", path));
+  return model::guarded([&] {
+    const std::string found = model::find_model(model);
+    if (found.size() >= bytes) {
+      throw extattn::Error("the path needs " + std::to_string(found.size() + 1) + " bytes");
+    }
+    std::copy_n(found.c_str(), found.size() + 1, path);
+  });
 }
 
 extattn_status extattn_read_model(const char* model, const extattn_model_visitor* visitor) {

@@ -15,6 +15,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+void require_finite(std::span<const float> values) {
+  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+    throw Error("the model's arithmetic overflowed on this image");
+  }
+}
+
 std::vector<double> scores_of(const runtime::Target& target, Scores kind,
                               std::span<const float> logits) {
   std::vector<double> scores(logits.begin(), logits.end());
@@ -29,9 +35,7 @@ std::vector<double> scores_of(const runtime::Target& target, Scores kind,
 
 std::vector<Prediction> likeliest(const runtime::Target& target, Scores kind,
                                   std::span<const float> logits, std::size_t top) {
-  if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
-    throw Error("the model's arithmetic overflowed on this image");
-  }
+  require_finite(logits);
   const std::vector<double> probabilities = scores_of(target, kind, logits);
 
   std::vector<Prediction> classes;
@@ -51,12 +55,18 @@ std::vector<Prediction> likeliest(const runtime::Target& target, Scores kind,
 Classifier::Classifier(const fs::path& model, const fs::path& labels,
                        const runtime::Hardware& hardware)
     : target_(hardware.cpu.target) {
-  ModelSource source(model, Headless::refused);
+  ModelSource source(model);
   config_ = source.config();
+  why_headless_ = source.why_headless();
   if (!labels.empty()) {
+    require_head();
     config_.labels = naming(labels, [&] { return read_labels(labels, config_.labels.size()); });
   }
   network_ = source.load(hardware);
+}
+
+void Classifier::require_head() const {
+  if (config_.labels.empty()) throw Error(why_headless_, EXTATTN_UNSUPPORTED);
 }
 
 std::vector<std::uint8_t> Classifier::frame(const Photo& photo, Size size,
@@ -81,12 +91,23 @@ std::vector<Prediction> Classifier::classify(const Photo& photo, std::size_t top
                                              Workspace& workspace, const runtime::Team& team,
                                              std::vector<float>* attention) const {
   const std::size_t classes = config_.labels.size();
-  std::vector<float> output(classes +
-                            (attention != nullptr ? network_->summary().attention_floats : 0));
+  const Network::Summary& summary = network_->summary();
+  const std::size_t before_attention = classes + summary.embedding_floats;
+  std::vector<float> output(attention != nullptr ? before_attention + summary.attention_floats
+                                                 : classes);
   network_->run(prepare(photo, team), output, workspace, team, nullptr);
   if (attention != nullptr)
-    attention->assign(output.data() + classes, output.data() + output.size());
+    attention->assign(output.data() + before_attention, output.data() + output.size());
   return likeliest(*target_, config_.architecture.scores, {output.data(), classes}, top);
+}
+
+std::vector<float> Classifier::embed(const Photo& photo, Workspace& workspace,
+                                     const runtime::Team& team) const {
+  std::vector<float> output(config_.labels.size() + network_->summary().embedding_floats);
+  network_->run(prepare(photo, team), output, workspace, team, nullptr);
+  output.erase(output.begin(), output.begin() + std::ssize(config_.labels));
+  require_finite(output);
+  return output;
 }
 
 }  // namespace extattn::model

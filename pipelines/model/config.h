@@ -1,6 +1,7 @@
 // A model apart from its weights. See docs/model-format.md.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -113,6 +114,13 @@ struct Preprocessing {
   runtime::Filter filter;
   std::array<float, kColours> mean;
   std::array<float, kColours> deviation;
+
+  // A photo that is decoded reduced keeps sides this long, so that the filter still does the rest.
+  // Below 256, the decoder's rounding of the size would move the picture too far.
+  [[nodiscard]] std::size_t least_decoded_side() const {
+    return 2 * std::max({std::size_t{128}, shorter_side, resized.width, resized.height, input.width,
+                         input.height});
+  }
 };
 
 struct Config {

@@ -1,7 +1,9 @@
-// From the last block's tokens to logits.
+// From the last block's tokens to an embedding and logits.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -13,7 +15,6 @@ namespace extattn::model {
 template <typename Layers>
 class Head {
  public:
-  // Without labels it has only the norm, and cannot run.
   void load(const Loader<Layers>& loader, const Config& config, const TokenShape& tokens) {
     const Architecture& architecture = config.architecture;
     channels_ = tokens.channels;
@@ -25,14 +26,21 @@ class Head {
     const std::size_t classes = config.labels.size();
     auto [weight, bias] = classes > 0 ? loader.parameters("head", {classes, channels_})
                                       : std::array<std::vector<float>, 2>{};
-    if (final_norm_ != FinalNorm::none) loader.load(norm_, "norm", channels_, weight);
+    if (final_norm_ != FinalNorm::none) factors_ = loader.load(norm_, "norm", channels_, weight);
     if (classes > 0)
       loader.fill(linear_, {weight.data(), channels_}, bias.data(), classes, channels_);
   }
 
   [[nodiscard]] std::size_t outputs() const { return linear_.outputs(); }
 
-  void run(const Layers& layers, const BlockBuffers& buffers, float* logits) const {
+  // In the host's memory, after `run`. What follows the embedding is left alone.
+  void finish(std::span<float> embedding) const {
+    std::ranges::transform(embedding, factors_, embedding.begin(), std::multiplies{});
+  }
+
+  // `embedding` may be null.
+  void run(const Layers& layers, const BlockBuffers& buffers, float* logits,
+           float* embedding) const {
     // Each step reads x and writes `to`, and the two buffers take turns at that.
     runtime::Rows<float> x = buffers.tokens.from(pooled_.begin);
     runtime::Rows<float> to = buffers.normed;
@@ -58,7 +66,8 @@ class Head {
       norm_.run(x, to, 1);
       next();
     }
-    linear_.run(x, {{logits, outputs()}}, 1, buffers.for_layers[0]);
+    if (embedding != nullptr) layers.mean_pool(x, channels_, 1, embedding);
+    if (outputs() > 0) linear_.run(x, {{logits, outputs()}}, 1, buffers.for_layers[0]);
   }
 
  private:
@@ -67,6 +76,7 @@ class Head {
   Pool pool_ = Pool::mean;  // of a single token, always
   FinalNorm final_norm_ = FinalNorm::none;
   typename Layers::LayerNorm norm_;
+  std::vector<float> factors_;  // that the norm's result has been divided by
   typename Layers::Linear linear_;
 };
 

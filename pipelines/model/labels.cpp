@@ -23,21 +23,11 @@ bool is_utf8(const std::string& text) {
          value.dump(-1, ' ', false, Handler::replace);
 }
 
-}  // namespace
-
-std::vector<std::string> numbered_labels(std::size_t count) {
-  std::vector<std::string> labels;
-  labels.reserve(count);
-  while (labels.size() < count) labels.push_back(std::to_string(labels.size()));
-  return labels;
-}
-
-std::vector<std::string> read_labels(const std::filesystem::path& path, std::size_t count) {
-  const std::string text = read_text_file(path);
-  if (!is_utf8(text)) throw Error("the file must be UTF-8 text");
+std::vector<std::string> lines_of(std::string_view text, std::size_t count) {
   std::vector<std::string> labels;
   std::size_t lines = 0;
-  for (std::string_view rest(text.data(), text.find_last_not_of(" \t\r\n") + 1); !rest.empty();) {
+  for (std::string_view rest = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+       !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
     rest.remove_prefix(line.size());
     if (!rest.empty()) rest.remove_prefix(rest.starts_with("\r\n") ? 2 : 1);
@@ -50,6 +40,28 @@ std::vector<std::string> read_labels(const std::filesystem::path& path, std::siz
                 " classes, not " + std::to_string(lines));
   }
   return labels;
+}
+
+}  // namespace
+
+std::vector<std::string> numbered_labels(std::size_t count) {
+  std::vector<std::string> labels;
+  labels.reserve(count);
+  while (labels.size() < count) labels.push_back(std::to_string(labels.size()));
+  return labels;
+}
+
+std::vector<std::string> imagenet_labels() {
+  constexpr std::string_view text =
+#include "imagenet_classes.txt.inc"
+      ;
+  return lines_of(text, kImageNetClasses);
+}
+
+std::vector<std::string> read_labels(const std::filesystem::path& path, std::size_t count) {
+  const std::string text = read_text_file(path);
+  if (!is_utf8(text)) throw Error("the file must be UTF-8 text");
+  return lines_of(text, count);
 }
 
 }  // namespace extattn::model

@@ -45,12 +45,15 @@ struct Loader {
     check(layer.init(layers->place(), weight, bias, outputs, inputs, {.meets_outliers = true}));
   }
 
-  // `reader`, if it is given, is the one matrix that reads the result. It may be changed.
-  void load(typename Layers::LayerNorm& layer, const std::string& name, std::size_t channels,
-            std::span<float> reader = {}) const {
+  // `reader`, if it is given, is the one matrix that reads the result. It may be scaled up, and the
+  // result scaled down by the factors that this returns, if it returns any.
+  std::vector<float> load(typename Layers::LayerNorm& layer, const std::string& name,
+                          std::size_t channels, std::span<float> reader = {}) const {
     auto [weight, bias] = parameters(name, {channels});
-    if (precision == EXTATTN_INT8 && !reader.empty()) tame_outliers(weight, bias, reader);
+    std::vector<float> factors;
+    if (precision == EXTATTN_INT8 && !reader.empty()) factors = tame_outliers(weight, bias, reader);
     check(layer.init(layers->place(), weight.data(), bias.data(), channels, norm_eps));
+    return factors;
   }
 
   [[nodiscard]] std::array<std::vector<float>, 2> parameters(const std::string& name,

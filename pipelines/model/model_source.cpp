@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "pipelines/error.h"
+#include "pipelines/model/hub_cache.h"
 
 namespace extattn::model {
 namespace {
@@ -22,25 +23,27 @@ fs::path weights_in(const fs::path& folder) {
 
 }  // namespace
 
-ModelSource::ModelSource(const fs::path& model, Headless headless) {
+ModelSource::ModelSource(const fs::path& path_or_name) {
+  const fs::path model = find_model(path_or_name);
   std::error_code unreadable;
   const bool is_folder = fs::is_directory(model, unreadable);
   const fs::path folder = is_folder ? model : model.parent_path();
   const bool has_config = is_there(folder / kConfigFile);
   // Another architecture is named before the weights are looked for.
-  if (is_folder && has_config) read_folder(folder, headless);
+  if (is_folder && has_config) read_folder(folder);
   path_ = is_folder ? weights_in(folder) : model;
   file_ = naming(path_, [&] { return std::make_unique<Safetensors>(path_); });
-  if (!is_folder && has_config && !has_own_format(*file_)) read_folder(folder, headless);
+  if (!is_folder && has_config && !has_own_format(*file_)) read_folder(folder);
   if (!pretrained_) config_ = naming(path_, [&] { return read_config(*file_); });
 }
 
-void ModelSource::read_folder(const fs::path& folder, Headless headless) {
+void ModelSource::read_folder(const fs::path& folder) {
   Pretrained& model = pretrained_.emplace(read_pretrained(folder));
-  if (model.labels.empty() && headless == Headless::refused) {
-    throw Error((folder / kConfigFile).string() + ": the model has no classification head, since " +
-                    model.why_headless + ": train one with `python -m extattn train --backbone`",
-                EXTATTN_UNSUPPORTED);
+  if (model.labels.empty()) {
+    why_headless_ =
+        (folder / kConfigFile).string() + ": the model has no classification head, since " +
+        model.why_headless +
+        ": take its embeddings, or train a head with `python -m extattn train --backbone`";
   }
   config_ = {model.vit.architecture(model.preprocessing.input, model.scores), model.preprocessing,
              std::move(model.labels)};

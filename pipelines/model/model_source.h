@@ -1,10 +1,10 @@
 // A model on disk: a file in extattn's own format, or a pretrained model's folder.
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "pipelines/model/metadata.h"
 #include "pipelines/model/network.h"
@@ -12,26 +12,28 @@
 
 namespace extattn::model {
 
-enum class Headless : std::uint8_t { refused, allowed };
-
 // An error names the file and the cause.
 class ModelSource {
  public:
-  ModelSource(const std::filesystem::path& model, Headless headless);
+  explicit ModelSource(const std::filesystem::path& path_or_name);
 
   [[nodiscard]] const Config& config() const { return config_; }
   [[nodiscard]] Metadata metadata() const;
+
+  // What to tell someone who wants classes from a model that has none.
+  [[nodiscard]] const std::string& why_headless() const { return why_headless_; }
 
   // It takes the tensors, so it can be called once.
   std::unique_ptr<Network> load(const runtime::Hardware& hardware, Weights::Observer observer = {});
 
  private:
-  void read_folder(const std::filesystem::path& folder, Headless headless);
+  void read_folder(const std::filesystem::path& folder);
 
   std::filesystem::path path_;
   std::unique_ptr<Safetensors> file_;
   std::optional<Pretrained> pretrained_;
   Config config_{};
+  std::string why_headless_;
 };
 
 }  // namespace extattn::model

@@ -64,15 +64,20 @@ class NetworkOf final : public Network {
 
   void run(std::span<const float> input, std::span<float> output, Workspace& workspace,
            const Team& team, StageSeconds* seconds) const override {
-    const bool gives_attention = output.size() > head_.outputs();
+    // Null where `output` ends before it.
+    const auto part = [&](float* all, size_t start) {
+      return output.size() > start ? all + start : nullptr;
+    };
     std::vector<float> patches;
     if (patches_) input = patches = cut_into_patches(input, input_, *patches_);
     layers_.run(input, output, workspace_bytes(team), workspace, team,
                 [&](const float* image, float* result, void* memory, const Team& workers) {
                   Arena arena(memory);
-                  forward(image, result, gives_attention ? result + head_.outputs() : nullptr,
+                  forward(image, result, part(result, head_.outputs()),
+                          part(result, head_.outputs() + tokens_.channels),
                           take_buffers(arena, workers), workers, StageClock(seconds));
                 });
+    head_.finish(output.subspan(head_.outputs()));
   }
 
   [[nodiscard]] size_t workspace_bytes(const Team& team) const override {
@@ -110,6 +115,7 @@ class NetworkOf final : public Network {
                last.out_channels};
     summary_.grid = tokens_.grid;
     summary_.tokens = tokens_.count;
+    summary_.embedding_floats = tokens_.channels;
 
     std::vector<float> prefix;
     if (config.architecture.has_class_token) {
@@ -138,8 +144,8 @@ class NetworkOf final : public Network {
       loader.load(block.input_norm.emplace(), name + ".input_norm", tokens_.channels);
     }
     if (const auto& external = block.attention.form().external) {
-      summary_.memories.push_back(
-          {index, external->heads, external->slots, summary_.attention_floats});
+      summary_.memories.push_back({index, external->heads, external->slots,
+                                   summary_.attention_floats, block.attention.value_lengths()});
       summary_.attention_floats += tokens_.count * external->all_slots();
     }
     const auto work = [&](size_t tokens) {
@@ -191,8 +197,8 @@ class NetworkOf final : public Network {
     }
   }
 
-  void forward(const float* input, float* logits, float* attention, Buffers buffers,
-               const Team& team, StageClock clock) const {
+  void forward(const float* input, float* logits, float* embedding, float* attention,
+               Buffers buffers, const Team& team, StageClock clock) const {
     run_stem(input, buffers, team);
     clock.finished(Stage::stem);
 
@@ -211,7 +217,7 @@ class NetworkOf final : public Network {
       clock.finished(Stage::mlp);
     }
 
-    head_.run(layers_, buffers, logits);
+    head_.run(layers_, buffers, logits, embedding);
     clock.finished(Stage::head);
   }
 

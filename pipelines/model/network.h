@@ -21,6 +21,7 @@ struct Memory {
   std::size_t heads;
   std::size_t slots;   // of each head
   std::size_t offset;  // of its [tokens, heads, slots] among a pass's attention weights
+  std::vector<float> value_lengths;  // [heads, slots]
 };
 
 enum class Stage : std::uint8_t { stem, attention, mlp, head };
@@ -42,6 +43,7 @@ class Network {
     Size grid;
     std::size_t tokens;  // the grid's come last
     std::vector<Memory> memories;
+    std::size_t embedding_floats;
     std::size_t attention_floats;
     std::size_t parameters;
     std::size_t multiply_adds;
@@ -50,8 +52,9 @@ class Network {
   };
   [[nodiscard]] virtual const Summary& summary() const = 0;
 
-  // input is [height, width, colour]. output has room for the logits, and may have room after them
-  // for the attention weights. On a CPU, each stage's time is added to `seconds`.
+  // input is [height, width, colour]. output has room for the logits. It may go on with the
+  // embedding, and after that with the attention weights. On a CPU, each stage's time is added to
+  // `seconds`.
   virtual void run(std::span<const float> input, std::span<float> output, Workspace& workspace,
                    const runtime::Team& team, StageSeconds* seconds) const = 0;
 

@@ -298,6 +298,12 @@ class Folder {
     }
     std::vector<std::string> labels = read_transformers_labels(config_, count);
     const auto names = setting("label_names") ? setting("label_names") : setting("labels");
+    // timm stores no names for ImageNet's classes. The weights' tag says what they were trained on.
+    const auto tag = data_.find("tag");
+    if (!names && tag && tag->text().find("in1k") != std::string::npos &&
+        labels == numbered_labels(kImageNetClasses)) {
+      return imagenet_labels();
+    }
     // transformers keeps the old names when it gives a model other classes, and ignores them.
     if (!names || count == 0 || (is_wrapped_ && names->size() != count)) return labels;
     const auto listed = names->is_list() ? names->elements(count, count) : std::vector<Field>{};

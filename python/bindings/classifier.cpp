@@ -19,6 +19,18 @@ namespace nb = nanobind;
 using nb::literals::operator""_a;
 
 using Pixels = nb::ndarray<const uint8_t, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
+// Each comes with its extattn_pixel_format.
+using Arrays = std::vector<std::pair<Pixels, int>>;
+
+std::vector<extattn_image> images_of(const Arrays& arrays) {
+  std::vector<extattn_image> images;
+  images.reserve(arrays.size());
+  for (const auto& [array, format] : arrays) {
+    images.push_back({array.data(), array.shape(1), array.shape(0), array.shape(1) * array.shape(2),
+                      static_cast<extattn_pixel_format>(format)});
+  }
+  return images;
+}
 
 class Classifier {
  public:
@@ -41,17 +53,19 @@ class Classifier {
     return all;
   }
 
-  // Each array comes with its extattn_pixel_format. Gives the bytes of extattn_prediction [images,
-  // top].
-  [[nodiscard]] nb::bytes classify(const std::vector<std::pair<Pixels, int>>& arrays,
-                                   size_t top) const {
-    std::vector<extattn_image> images;
-    images.reserve(arrays.size());
-    for (const auto& [array, format] : arrays) {
-      images.push_back({array.data(), array.shape(1), array.shape(0),
-                        array.shape(1) * array.shape(2),
-                        static_cast<extattn_pixel_format>(format)});
-    }
+  [[nodiscard]] size_t embedding_size() const { return extattn_embedding_size(handle_.get()); }
+
+  // Gives the bytes of float [images, embedding_size].
+  [[nodiscard]] nb::bytes embed(const Arrays& arrays) const {
+    const std::vector<extattn_image> images = images_of(arrays);
+    std::vector<float> values(images.size() * embedding_size());
+    call([&] { return extattn_embed(handle_.get(), images.data(), images.size(), values.data()); });
+    return nb::bytes(values.data(), values.size() * sizeof(float));
+  }
+
+  // Gives the bytes of extattn_prediction [images, top].
+  [[nodiscard]] nb::bytes classify(const Arrays& arrays, size_t top) const {
+    const std::vector<extattn_image> images = images_of(arrays);
     std::vector<extattn_prediction> predictions(images.size() * top);
     call([&] {
       return extattn_classify(handle_.get(), images.data(), images.size(), top, predictions.data());
@@ -77,6 +91,8 @@ void define_classifier(const nb::module_& module) {
                     const std::optional<std::string>&>(),
            "model"_a, "labels"_a, "precision"_a, "threads"_a, "target"_a.none())
       .def("labels", &Classifier::labels)
+      .def("embedding_size", &Classifier::embedding_size)
+      .def("embed", &Classifier::embed, "images"_a)
       .def("classify", &Classifier::classify, "images"_a, "top"_a);
 }
 

@@ -2,6 +2,8 @@
 
 #include <extattn/classifier.h>
 
+#include <array>
+#include <climits>
 #include <exception>
 #include <span>
 
@@ -60,9 +62,16 @@ nb::tuple read_model(const nb::bytes& path) {
   return nb::make_tuple(contents.metadata, contents.tensors);
 }
 
+nb::bytes find_model(const nb::bytes& model) {
+  std::array<char, PATH_MAX> path{};
+  throw_unless_ok(extattn_find_model(model.c_str(), path.data(), path.size()));
+  return nb::bytes(path.data());
+}
+
 }  // namespace
 
 void define_model_reader(nb::module_& module) {
+  module.def("find_model", find_model, nb::arg("model"));
   module.def("read_model", read_model, nb::arg("path"),
              "The metadata that a model file would hold, and each tensor's shape and f32 bytes.");
 }

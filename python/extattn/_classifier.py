@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ._arrays import dense_copy
 from ._form import PRECISIONS, choice, count
+from ._hub_cache import find_model
 from ._loaded_model import LoadedModel, Settings
 
 # extattn_prediction
@@ -84,7 +85,9 @@ def _part_length(seconds_each: float, workers: int) -> int:
 
 
 class Classifier:
-    """A model file, or the folder of a transformers or timm ViT. By default, the CIFAR-10 model.
+    """A model file, or a transformers or timm ViT. By default, the CIFAR-10 model.
+
+    A ViT is given by its folder, or by its name in the Hugging Face cache.
 
     An image is uint8 [H, W, 3] RGB, [H, W, 4] RGBA, [H, W] grey or a Pillow image, of any size.
     A list of images or a [B, H, W, C] array gives a result for each.
@@ -101,7 +104,7 @@ class Classifier:
         threads: int = 0,
         target: str | None = None,
     ) -> None:
-        model = _existing(_default_model() if model is None else model)
+        model = find_model(_default_model() if model is None else model)
         settings = Settings(
             choice("precision", precision, PRECISIONS), count("threads", threads, 0), target
         )
@@ -109,10 +112,9 @@ class Classifier:
         self.labels = tuple(self._model.native.labels())
         self._part_length = 1  # until an image has been timed
 
-    def _classify(self, images: Any, top: int) -> Iterator[NDArray[Any]]:
-        """The predictions for each part of the batch, as [images, top]."""
+    def _in_parts(self, images: Any, run: Callable[[list[Any]], bytes]) -> Iterator[bytes]:
         if not _is_batch(images):
-            yield self._predict([_pixels_and_format(images)], top)
+            yield run([_pixels_and_format(images)])
             return
         workers = _workers(self._model.settings.threads)
         part, size, began = [], 0, time.perf_counter()
@@ -123,13 +125,15 @@ class Classifier:
                 size >= _PART_BYTES and len(part) % workers == 0
             )
             if is_full or number == len(images):
-                yield self._predict(part, top)
+                yield run(part)
                 now = time.perf_counter()
                 self._part_length = _part_length((now - began) / len(part), workers)
                 part, size, began = [], 0, now
 
-    def _predict(self, part: list[tuple[NDArray[np.uint8], int]], top: int) -> NDArray[Any]:
-        return np.frombuffer(self._model.native.classify(part, top), _PREDICTION).reshape(-1, top)
+    def _classify(self, images: Any, top: int) -> Iterator[NDArray[Any]]:
+        """The predictions for each part of the batch, as [images, top]."""
+        for found in self._in_parts(images, lambda part: self._model.native.classify(part, top)):
+            yield np.frombuffer(found, _PREDICTION).reshape(-1, top)
 
     def __call__(self, images: Any, top: int = 5) -> Any:
         """A list of Prediction, likeliest first."""
@@ -148,3 +152,9 @@ class Classifier:
             part, rest = rest[: len(found)], rest[len(found) :]
             np.put_along_axis(part, found["index"].astype(np.intp), found["logit"], axis=1)
         return logits if _is_batch(images) else logits.reshape(-1)
+
+    def embed(self, images: Any) -> NDArray[np.float32]:
+        """The features that the head reads. A model with no head has them too."""
+        native = self._model.native
+        values = np.frombuffer(bytearray().join(self._in_parts(images, native.embed)), np.float32)
+        return values.reshape(-1, native.embedding_size()) if _is_batch(images) else values

@@ -9,21 +9,24 @@ namespace {
 
 class GpuClassifier : public OnEachTarget {
  protected:
-  static Floats logits_on(const char* name, const Floats& image) {
+  static Floats outputs_on(const char* name, const Floats& image) {
     runtime::Hardware hardware;
     check(runtime::choose_hardware({.target = name}, hardware));
     const model::Classifier classifier("models/cifar10.safetensors", {}, hardware);
-    Floats logits(classifier.config().labels.size());
+    // The logits and the embedding.
+    Floats outputs(classifier.config().labels.size() +
+                   classifier.network().summary().embedding_floats);
     Workspace workspace;
-    classifier.network().run(image, logits, workspace, {}, nullptr);
-    return logits;
+    classifier.network().run(image, outputs, workspace, {}, nullptr);
+    return outputs;
   }
 };
 EXTATTN_ON_THE_GPU(GpuClassifier);
 
-TEST_P(GpuClassifier, GivesTheLogitsThatTheCpuGives) {
+TEST_P(GpuClassifier, GivesWhatTheCpuGives) {
   const Floats image = normal(size_t{32} * 32 * kColours);
-  EXPECT_LE(error({logits_on(target_name(), image), 10}, {logits_on(nullptr, image), 10}),
+  const Floats want = outputs_on(nullptr, image);
+  EXPECT_LE(error({outputs_on(target_name(), image), want.size()}, {want, want.size()}),
             kTolerance);
 }
 

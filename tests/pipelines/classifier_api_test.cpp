@@ -139,6 +139,29 @@ TEST_F(ClassifierApi, ManyThreadsShareOne) {
   }
 }
 
+TEST_F(ClassifierApi, EmbedsEachImageOrNone) {
+  const std::vector<uint8_t> pixels = draw("rgb", 3 * kWidth);
+  std::array<extattn_image, 2> images{{{pixels.data(), kWidth, kHeight}, {}}};
+  const size_t size = extattn_embedding_size(classifier);
+  std::vector<float> both(2 * size, 99);
+  EXPECT_EQ(extattn_embed(classifier, images.data(), 2, both.data()), EXTATTN_INVALID_ARGUMENT);
+  EXPECT_THAT(both, ::testing::Each(99));
+  EXPECT_EQ(extattn_embed(classifier, images.data(), 1, nullptr), EXTATTN_INVALID_ARGUMENT);
+
+  images[1] = images[0];
+  ASSERT_EQ(extattn_embed(classifier, images.data(), 2, both.data()), EXTATTN_OK);
+  EXPECT_THAT(both, ::testing::Each(::testing::Ne(99)));
+  EXPECT_THAT(std::vector(both.data(), &both[size]),
+              ::testing::ElementsAreArray(&both[size], size));
+}
+
+TEST(FindModel, RefusesAPathThatDoesNotFit) {
+  std::array<char, 6> path{};
+  EXPECT_EQ(extattn_find_model("tests", path.data(), 5), EXTATTN_INVALID_ARGUMENT);
+  ASSERT_EQ(extattn_find_model("tests", path.data(), 6), EXTATTN_OK);
+  EXPECT_STREQ(path.data(), "tests");
+}
+
 TEST_F(ClassifierApi, ARefusedCallWritesNothing) {
   const std::vector<uint8_t> pixels = draw("rgb", 3 * kWidth);
   const extattn_image good{pixels.data(), kWidth, kHeight};

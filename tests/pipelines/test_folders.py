@@ -110,12 +110,6 @@ def test_labels_that_are_wrong(checkpoint, classify, tmp_path, data, cause):
         ("timm", {"model_args": {"act_layer": "silu"}}, "act_layer must be"),
         ("timm", {"model_args": {"block_fn": "other"}}, '"block_fn"'),
         ("timm", {"pretrained_cfg": {"label_offset": 1}}, "label_offset must be 0"),
-        ("timm", {"num_classes": 0}, "no classification head"),
-        (
-            "transformers",
-            {"architectures": ["ViTModel"]},
-            'head, since its architecture is "ViTModel"',
-        ),
         ("transformers", {"problem_type": "ranking"}, 'not "ranking"'),
         ("transformers", {"quantization_config": {"bits": 4}}, "quantization_config"),
         ("transformers", {"pruned_heads": {"0": [1]}}, "pruned_heads"),

@@ -44,7 +44,7 @@ def test_maps_show_each_slots_attention(extattn, targets, tmp_path):
     model, network = small_models.make(tmp_path, MODEL)
     for target in targets:
         folder = tmp_path / target / "maps"
-        options = ("--model", model, "--maps", folder, "--target", target, "--json")
+        options = ("--model", model, "--maps", folder, "--all-slots", "--target", target, "--json")
         first, second = extattn("classify", CAT, CAT, *options).lines
         names = ["block1.head0", "block1.head1", "block2"]
         assert first["maps"] == [str(folder / f"1-cat.{name}.png") for name in names]
@@ -55,6 +55,27 @@ def test_maps_show_each_slots_attention(extattn, targets, tmp_path):
             for slot in range(side * side):
                 weights = network.attention[block][:, head, slot]
                 assert_tile_shows(sheet, slot % side, slot // side, CAT, weights)
+
+
+def test_by_default_the_slots_that_matter_most_are_on_one_scale(extattn, tmp_path):
+    model, network = small_models.make(tmp_path, MODEL)
+    (line,) = extattn("classify", CAT, "--model", model, "--maps", tmp_path, "--json").lines
+    assert line["maps"] == [str(tmp_path / f"1-cat.block{i}.top.png") for i in (1, 2)]
+    side, bilinear = 320, Image.Resampling.BILINEAR
+    photo = np.asarray(Image.open(CAT).convert("RGB").resize((side, side), bilinear), float)
+    for block, path in enumerate(line["maps"], 1):
+        heat = network.attention[block][1:].reshape(25, -1).T.astype(np.float32)
+        lengths = np.linalg.norm(network.tensors[f"blocks.{block}.attention.mv"], axis=0)
+        shown = heat[np.argsort(-heat.std(1) * lengths)[:5]]
+        sheet = np.asarray(Image.open(path), float)
+        assert np.array_equal(sheet[:side, :side], photo)
+        for place, level in enumerate((shown - shown.min()) / np.ptp(shown), 1):
+            tile = sheet[place // 3 * (side + 2) :, place % 3 * (side + 2) :][:side, :side]
+            got = (3 * tile - photo.mean(2, keepdims=True))[..., :2].sum(2) / 1020
+            want = np.asarray(Image.fromarray(level.reshape(5, 5)).resize((side, side), bilinear))
+            np.testing.assert_allclose(got[35:], want[35:], atol=0.03)
+        bar = (3 * sheet[2 * (side + 2)] - 128)[:, :2].sum(1) / 1020
+        np.testing.assert_allclose(bar, np.linspace(0, 1, len(bar)), atol=0.01)
 
 
 def test_maps_that_cannot_be_made(extattn, tmp_path):
@@ -103,7 +124,9 @@ def test_no_file_is_written_over(extattn, tmp_path, photos):
     namesake = shutil.copy(photos[1], tmp_path / "0.png")
     for photo in (photos[0], namesake):
         before = contents(tmp_path)
-        result = extattn("classify", photo, "--model", model, "--maps", maps, "--json")
+        result = extattn(
+            "classify", photo, "--model", model, "--maps", maps, "--all-slots", "--json"
+        )
         after = contents(tmp_path)
         assert (result.status, after.items() >= before.items()) == (0, True)
         assert sorted(map(str, after.keys() - before.keys())) == result.lines[0]["maps"]

@@ -95,7 +95,7 @@ def test_a_full_disk_leaves_earlier_maps_whole(extattn, tmp_path):
     earlier = read_maps()
     result = extattn("classify", CAT, "--maps", tmp_path, preexec_fn=fill_the_disk)
     assert result.status == 1
-    assert f"cannot write {tmp_path}/1-cat.block0.png: File too large" in result.stderr
+    assert f"cannot write {tmp_path}/1-cat.block0.top.png: File too large" in result.stderr
     assert read_maps() == earlier
 
 

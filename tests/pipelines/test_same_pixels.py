@@ -54,6 +54,22 @@ def test_all_see_pillows_upright_pixels(tmp_path, kind):
         assert_all_see(written(tmp_path / name, data), want, ROUNDING.get(kind, 0))
 
 
+@pytest.mark.parametrize(("side", "scale"), [(511, 1), (512, 2), (1023, 2), (1101, 4), (2050, 8)])
+@pytest.mark.parametrize("options", [{}, {"subsampling": 0}, {"progressive": True}])
+def test_a_large_jpeg_is_reduced_alike(extattn, tmp_path, side, scale, options):
+    data = encoded(PHOTO.resize((side + 77, side)), "JPEG", exif=exif_with(6), **options)
+    path = written(tmp_path / "large.jpg", data)
+    for is_full, divisor in ((False, scale), (True, 1)):
+        with Image.open(path) as image:
+            image.draft(None, (side // divisor,) * 2)
+            assert image.height == -(-side // divisor)
+            want = np.asarray(ImageOps.exif_transpose(image))
+        (line,) = extattn("embed", path, "--json", *["--full-decode"] * is_full).lines
+        assert line["embedding"] == CLASSIFIER.embed(want).tolist()
+        trainers = read_image(path, Preprocessing(), is_full)
+        assert np.array_equal(trainers, Image.fromarray(want).resize((32, 32)))
+
+
 def test_all_see_the_true_pixels_where_pillow_does_not(tmp_path):
     for name, data, want in image_files.misread_files():
         assert_all_see(written(tmp_path / name, data), want)

@@ -44,7 +44,7 @@ def test_an_interrupt_leaves_whole_lines_and_whole_sheets(tmp_path, number):
     process.send_signal(number)
     assert whole_lines(process, -number)
     for path in tmp_path.iterdir():
-        assert re.fullmatch(r"\d+-cat\.block\d\.png", path.name)
+        assert re.fullmatch(r"\d+-cat\.block\d\.top\.png", path.name)
         Image.open(path).verify()
 
 

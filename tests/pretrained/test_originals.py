@@ -20,7 +20,8 @@ def test_a_real_model(extattn, tmp_path, name):
     folder = download(name)
     want = assert_same_logits(folder)
     labels = Classifier(folder).labels
-    assert labels[285] == ("285" if name.startswith("timm") else "Egyptian cat")
+    assert (labels[285], labels[963]) == ("Egyptian cat", "pizza, pizza pie")
+    assert Classifier(name).labels == labels
     for i, view in enumerate(VIEWS):
         view.save(tmp_path / f"{i}.png")
 
@@ -28,9 +29,7 @@ def test_a_real_model(extattn, tmp_path, name):
     for precision, most_error in (("f32", 1e-3), ("bf16", 0.03), ("int8", 0.2)):
         got = Classifier(folder, precision=precision).logits(VIEWS)
         assert np.sqrt(np.mean((got - want) ** 2)) < most_error
-        result = extattn(
-            "classify", tmp_path, "--model", folder, "--precision", precision, "--json"
-        )
+        result = extattn("classify", tmp_path, "--model", name, "--precision", precision, "--json")
         chosen = [labels.index(line["top"][0]["label"]) for line in result.lines]
         assert np.all(want.max(1) - want[range(len(VIEWS)), chosen] < most_error)
 

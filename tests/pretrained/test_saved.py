@@ -258,13 +258,16 @@ def test_the_trainer_takes_a_backbone_with_no_head(tmp_path, photos):
         (tmp_path, lambda x: backbone(x)[0][:, 0]),
         (tmp_path / "timm", timms),
     ):
-        with pytest.raises(ValueError, match="no classification head"):
-            Classifier(folder)
         model = model_file.load(folder)
         pixels = torch.rand(2, 3, model.preprocessing.height, model.preprocessing.width)
         assert not model.has_head
         want = original((pixels - model.mean) / model.std)
         torch.testing.assert_close(model.features(pixels), want)
+        prepared = (
+            torch.tensor(read_image(photos[1][0], model.preprocessing)).permute(2, 0, 1) / 255
+        )
+        want = original((prepared[None] - model.mean) / model.std).detach()[0]
+        np.testing.assert_allclose(Classifier(folder).embed(VIEWS[0]), want, atol=2e-5)
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--freeze-memories", action="store_true", help="with --from: leave EA's memories alone"
     )
+    options.add_decoding(parser)
     learning = options.add_settings(parser)
     learning.add_argument("--label-smoothing", type=within(float, 0, 1))
     learning.add_argument("--augment", choices=AUGMENTATIONS)
@@ -130,7 +131,7 @@ def _train(arguments: argparse.Namespace) -> None:
     model = model_file.load(source) if source else _new_model(arguments)
     if arguments.freeze_memories:
         transfer.freeze_memories(model)
-    labels, examples = load_classes(arguments.folder, model.preprocessing)
+    labels, examples = load_classes(arguments.folder, model.preprocessing, arguments.full_decode)
     checkpoint = Checkpoint(
         arguments.out.with_name(arguments.out.name + ".checkpoint"),
         asdict(settings)

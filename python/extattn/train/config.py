@@ -99,6 +99,12 @@ class Preprocessing:
     odd_margin_down: bool = False
     fill: tuple[int, ...] | None = None
 
+    @property
+    def least_decoded_side(self) -> int:
+        """That a JPEG keeps if it is decoded reduced, as in the command."""
+        resized = self.shorter_side, self.resized_width, self.resized_height
+        return 2 * max(128, self.width, self.height, *filter(None, resized))
+
     def placement(self, width: int, height: int) -> tuple[int, int, int, int]:
         """The width and height that an image is resized to, and the input's left and top in it.
 

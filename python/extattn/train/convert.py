@@ -53,6 +53,7 @@ def _parser() -> argparse.ArgumentParser:
         default=timing.find_program(),
         help="the extattn command, which times each stage (default: %(default)s)",
     )
+    options.add_decoding(parser)
     options.add_settings(parser)
     options.add_form(parser).add_argument(
         "--to", choices=("external", "hybrid"), default="external", help="default: %(default)s"
@@ -105,7 +106,7 @@ def _convert(arguments: argparse.Namespace) -> None:
     if not teacher.has_head:
         raise ValueError(f"{arguments.model} has no classifier to agree with")
     blocks = _new_blocks(arguments, teacher)
-    photos = load_photos(arguments.photos, teacher.preprocessing)
+    photos = load_photos(arguments.photos, teacher.preprocessing, arguments.full_decode)
     identity = asdict(settings) | {
         "blocks": (arguments.blocks, blocks),
         "model": teacher.checksum(),

@@ -76,14 +76,18 @@ def _is_image(path: Path) -> bool:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            read_image(path, Preprocessing())
+            read_image(path, Preprocessing(), full_decode=True)
     except Exception as error:
         return not isinstance(error, NotAnImageError)
     return not is_sheet(path)
 
 
 def _load(
-    folder: Path, listed: list[tuple[Path, int]], wanted: Preprocessing, others: int = 0
+    folder: Path,
+    listed: list[tuple[Path, int]],
+    wanted: Preprocessing,
+    full_decode: bool,
+    others: int = 0,
 ) -> Examples:
     """`others` counts the files that are already known not to be images."""
     files = [(path, label) for path, label in listed if not is_sheet(path)]
@@ -95,7 +99,7 @@ def _load(
         outcomes: list[np.ndarray | Exception] = []
         for path, _ in files[first : first + _FILES_A_TASK]:
             try:
-                outcomes.append(read_image(path, wanted))
+                outcomes.append(read_image(path, wanted, full_decode))
             except Exception as error:  # Pillow raises many kinds on a damaged file
                 outcomes.append(error.with_traceback(None))
         return outcomes
@@ -137,7 +141,9 @@ def _label_of(folder: Path, names: ClassNames) -> str:
     return meant[0]
 
 
-def load_folder(folder: Path, labels: Sequence[str], preprocessing: Preprocessing) -> Examples:
+def load_folder(
+    folder: Path, labels: Sequence[str], preprocessing: Preprocessing, full_decode: bool = False
+) -> Examples:
     """A folder per class. An image that is unreadable or in no class is named and skipped."""
     indices, names = {label: index for index, label in enumerate(labels)}, ClassNames(labels)
     files, others = [], 0
@@ -153,16 +159,18 @@ def load_folder(folder: Path, labels: Sequence[str], preprocessing: Preprocessin
             warn(f"skipped {path}: the image is in no class's folder")
         elif not is_sheet(path):
             others += 1
-    return _load(folder, files, preprocessing, others)
+    return _load(folder, files, preprocessing, full_decode, others)
 
 
-def load_classes(folder: Path, preprocessing: Preprocessing) -> tuple[list[str], Examples]:
+def load_classes(
+    folder: Path, preprocessing: Preprocessing, full_decode: bool = False
+) -> tuple[list[str], Examples]:
     """A folder per class, and the names of the classes that have an image."""
     names = class_names(folder)
     for name in names:
         if name != name.encode(errors="replace").decode():
             raise ValueError(f"the name of the class {name!r} is not UTF-8")
-    examples = load_folder(folder, names, preprocessing)
+    examples = load_folder(folder, names, preprocessing, full_decode)
     present, classes = torch.unique(examples.classes, return_inverse=True)
     labels = [names[index] for index in present.tolist()]
     # They may well be two, as with the letters A and a.
@@ -175,9 +183,11 @@ def load_classes(folder: Path, preprocessing: Preprocessing) -> tuple[list[str],
     return labels, replace(examples, classes=classes)
 
 
-def load_photos(folder: Path, preprocessing: Preprocessing) -> Examples:
+def load_photos(folder: Path, preprocessing: Preprocessing, full_decode: bool = False) -> Examples:
     """Every image under a folder, as one class."""
-    return _load(folder, [(path, 0) for path in files_under(folder, set())], preprocessing)
+    return _load(
+        folder, [(path, 0) for path in files_under(folder, set())], preprocessing, full_decode
+    )
 
 
 def hold_out(examples: Examples, fraction: float) -> tuple[Examples, Examples]:

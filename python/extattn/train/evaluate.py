@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from . import model_file
+from . import model_file, options
 from .console import errors_in_one_line
 from .data import Examples, load_folder
 
@@ -34,10 +34,13 @@ def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser("python -m extattn evaluate", description=__doc__)
     parser.add_argument("folder", type=Path, help="a folder per class")
     parser.add_argument("--model", type=Path, required=True)
+    options.add_decoding(parser)
     arguments = parser.parse_args(argv)
     with errors_in_one_line(parser):
         model = model_file.load(arguments.model)
-        examples = load_folder(arguments.folder, model.labels, model.preprocessing)
+        examples = load_folder(
+            arguments.folder, model.labels, model.preprocessing, arguments.full_decode
+        )
         guesses = outputs_of(model.eval(), examples).argmax(dim=1).tolist()
     # By name, as the command does: ImageNet has two classes called crane.
     pairs = zip(guesses, examples.y().tolist(), strict=True)

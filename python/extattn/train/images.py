@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import Image, PngImagePlugin, UnidentifiedImageError
+from PIL import Image, JpegImagePlugin, PngImagePlugin, UnidentifiedImageError
 
 from .._images import MAX_PIXELS, upright_pixels
 from .config import Preprocessing
@@ -52,7 +52,9 @@ def _resized(image: Image.Image, wanted: Preprocessing) -> Image.Image:
     return canvas
 
 
-def read_image(path: Path, preprocessing: Preprocessing) -> NDArray[np.uint8]:
+def read_image(
+    path: Path, preprocessing: Preprocessing, full_decode: bool = False
+) -> NDArray[np.uint8]:
     """[height, width, 3] at the model's size."""
     named_like_one = path.suffix.lower() in _SUFFIXES.split()
     if not path.is_file():  # reading a pipe would never end
@@ -60,6 +62,8 @@ def read_image(path: Path, preprocessing: Preprocessing) -> NDArray[np.uint8]:
     try:
         # Given a name, Pillow maps some files into memory, and one that shrinks then faults.
         with path.open("rb") as file, Image.open(file, formats=_FORMATS) as stored:
+            if isinstance(stored, JpegImagePlugin.JpegImageFile) and not full_decode:
+                stored.draft(None, (preprocessing.least_decoded_side,) * 2)
             pixels = upright_pixels(stored)
     except UnidentifiedImageError:
         raise ValueError(_UNIDENTIFIED) if named_like_one else NotAnImageError() from None

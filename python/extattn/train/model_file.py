@@ -9,6 +9,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from .._hub_cache import find_model
 from . import pretrained
 from .config import Architecture, Block, Convolution, Patches, Preprocessing
 from .files import write_whole
@@ -84,8 +85,8 @@ def _own_metadata(path: Path) -> dict[str, str] | None:
 
 
 def load(path: Path | str) -> Classifier:
-    """A model file, or the folder of a pretrained ViT."""
-    path = Path(path)
+    """A model file, or a pretrained ViT: its folder, or its name in the Hugging Face cache."""
+    path = find_model(path)
     try:
         if metadata := _own_metadata(path):
             return _restored(metadata, safetensors.torch.load_file(path))

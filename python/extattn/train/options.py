@@ -50,3 +50,9 @@ def chosen_block(
     if block.head_mode != "full" and channels % block.heads:
         raise ValueError(f"{block.heads} {block.head_mode} heads do not divide {channels} channels")
     return block
+
+
+def add_decoding(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--full-decode", action="store_true", help="decode large JPEGs at their full size"
+    )

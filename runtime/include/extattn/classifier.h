@@ -15,12 +15,14 @@ extern "C" {
 typedef struct extattn_classifier extattn_classifier;
 
 /* `model` is the path of a model file, or of the folder of a Vision Transformer that transformers
- * or timm saved. `labels` is NULL, or the path of a text file that names each class, one a line.
- * `options` may be NULL. On failure *classifier is NULL, and the error names the file. */
+ * or timm saved, or its name in the Hugging Face cache. `labels` is NULL, or the path of a text
+ * file that names each class, one a line. `options` may be NULL. On failure *classifier is NULL,
+ * and the error names the file. */
 extattn_status extattn_load_classifier(const char* model, const char* labels,
                                        const extattn_options* options,
                                        extattn_classifier** classifier);
 
+/* 0 for a model with no head, which gives only embeddings. */
 size_t extattn_class_count(const extattn_classifier* classifier);
 
 /* UTF-8, valid as long as the classifier is. Past the last class, it is NULL. */
@@ -61,8 +63,19 @@ typedef struct extattn_prediction {
 extattn_status extattn_classify(const extattn_classifier* classifier, const extattn_image* images,
                                 size_t count, size_t top, extattn_prediction* predictions);
 
+size_t extattn_embedding_size(const extattn_classifier* classifier);
+
+/* Fills embeddings [count, extattn_embedding_size] with the features that the head reads. Threads
+ * and failures are as in extattn_classify. */
+extattn_status extattn_embed(const extattn_classifier* classifier, const extattn_image* images,
+                             size_t count, float* embeddings);
+
 /* classifier may be NULL. */
 void extattn_destroy_classifier(extattn_classifier* classifier);
+
+/* Writes the path that extattn_load_classifier would open, if it fits in `bytes`: a folder of the
+ * Hugging Face cache for a name there, and otherwise `model` itself. */
+extattn_status extattn_find_model(const char* model, char* path, size_t bytes);
 
 /* Each function returns 0 to go on. Its pointers are valid until it returns. */
 typedef struct extattn_model_visitor {
@@ -73,8 +86,8 @@ typedef struct extattn_model_visitor {
 } extattn_model_visitor;
 
 /* Gives the visitor whatever extattn_load_classifier would open, as a model file would hold it:
- * each entry of the metadata, then each tensor. It also reads a pretrained model that has no head,
- * which then has no labels. A call may fail after it has given some of the model. */
+ * each entry of the metadata, then each tensor.
+ * A call may fail after it has given some of the model. */
 extattn_status extattn_read_model(const char* model, const extattn_model_visitor* visitor);
 
 #ifdef __cplusplus
