@@ -20,7 +20,7 @@ def pixels(tmp_path_factory):
     photo.save(folder / "0.ppm")
     random = np.random.default_rng(6)
     for index in range(1, 8):
-        left, top, width, height = random.integers([0, 0, 20, 20], [300, 180, 150, 120])
+        left, top, width, height = random.integers([0, 0, 20, 20], [300, 180, 150, 120]).tolist()
         photo.crop((left, top, left + width, top + height)).save(folder / f"{index}.ppm")
     return sorted(folder.iterdir())
 

@@ -1,6 +1,7 @@
 // For an emulator to count: one_call CALLS BITS N D S [NORM EA_HEADS HEAD_MODE SA_HEADS]
 // BITS is 8 or 16 for quantised arrays, and 32 for floats. No instruction depends on the values.
 #include <charconv>
+#include <cstdint>
 #include <cstdio>
 #include <extattn/extattn.hpp>
 #include <string_view>
