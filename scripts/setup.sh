@@ -44,8 +44,15 @@ missing_python_headers() {
     [[ -f $folder/Python.h ]] || echo python3-dev
 }
 
+# Groups may run at once, and their installers must not. The turn ends with the calling subshell.
+take_turn() {
+    exec 8<"$root/scripts/setup.sh"
+    flock 8
+}
+
 # Installs the packages that the given function lists.
-install_system_packages() {
+install_system_packages() (
+    take_turn
     local missing as_root=()
     mapfile -t missing < <("$1")
     ((${#missing[@]})) || return 0
@@ -58,17 +65,18 @@ install_system_packages() {
     say "installing with apt-get: ${missing[*]}"
     "${as_root[@]}" apt-get update -qq || say "apt-get update failed; trying the lists at hand"
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -y -qq --no-install-recommends "${missing[@]}"
-}
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" 8<&-
+)
 
 # Installs requirements/NAME.txt into the venv, once for each version of the file.
-install_python_packages() {
+install_python_packages() (
+    take_turn
     local wanted=$root/requirements/$1.txt installed=$venv/installed-$1.txt
     [[ -f $installed && $(<"$installed") == "$(<"$wanted")" ]] && return
     say "installing into .venv: $(cut -d';' -f1 "$wanted" | xargs)"
     "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$wanted"
     cp "$wanted" "$installed"
-}
+)
 
 # A venv and a CMake cache both hold absolute paths, so a checkout that has moved starts afresh.
 make_venv() {
@@ -124,6 +132,7 @@ missing_opencl() {
 
 configure_opencl() {
     install_system_packages missing_opencl >&2
+    grep -q '^EXTATTN_TEST_ON_OPENCL:BOOL=ON' "$build/CMakeCache.txt" && return
     cmake "$build" --log-level=WARNING -DEXTATTN_TEST_ON_OPENCL=ON >&2
 }
 

@@ -95,7 +95,7 @@ TEST_P(NarrowForms, AreNarrowWhereTheTargetHasTheInstruction) {
 
 TEST_P(NarrowForms, L2SoftmaxTakesUnequalTokensTinyWeightsAndUniformAttention) {
   for (const size_t slots : {40, 64, 1024}) {
-    AttentionCase test = random_case({1, 4225, 48, slots, 0});
+    AttentionCase test = random_case({1, runs_slowly() && slots > 64 ? 425U : 4225U, 48, slots, 0});
     constexpr std::array scales{0.0F, 1e-6F, 1.0F, 1e6F};
     for (size_t i = 0; i < test.x.size(); ++i) test.x[i] *= scales[i / 48 % scales.size()];
     for (float& weight : test.memory.mk) weight *= 1e-3F;

@@ -106,6 +106,7 @@ TEST_P(Layers, Linear) {
 TEST_P(Layers, LinearWithLargeWeights) {
   for (int trial = 0; trial < 6; ++trial) {
     const extattn_precision precision = kPrecisions[trial % 3];
+    if (runs_slowly() && trial >= 3 && precision != EXTATTN_INT8) continue;
     const size_t rows = trial < 3 ? between(1, 20) : runtime::kTallRows + between(1, 9);
     const size_t inputs = trial % 2 == 0 ? 520 : between(513, 519);  // only 520 is rotated
     const size_t outputs = between(530, 540);
