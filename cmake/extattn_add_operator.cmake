@@ -42,13 +42,15 @@ function(extattn_add_operator operator)
     target_include_directories(${operator} SYSTEM PRIVATE "${output_dir}"
         "$<TARGET_PROPERTY:Halide::Runtime,INTERFACE_INCLUDE_DIRECTORIES>")
     target_compile_options(${operator} PRIVATE
-        -O2 -fno-exceptions -fno-rtti -fno-asynchronous-unwind-tables -ffunction-sections -fdata-sections)
+        -O2 -fno-exceptions -fno-rtti -fno-asynchronous-unwind-tables -fno-tree-slp-vectorize
+        -ffunction-sections -fdata-sections)
     # A project that enables only C links with the C driver, which would leave these out.
     target_link_libraries(${operator} INTERFACE "$<$<LINK_LANGUAGE:C>:${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES}>")
 
     extattn_add_runtime_sources(api/c_api.cpp api/checks.cpp common/error.cpp common/form.cpp threads/threads.cpp)
     set(outside_loops api/c_api.cpp api/checks.cpp api/hardware.cpp common/error.cpp common/form.cpp
-        cpu/engine.cpp cpu/hybrid_attention.cpp cpu/live_tokens.cpp cpu/self_attention.cpp threads/threads.cpp)
+        cpu/engine.cpp cpu/external_attention.cpp cpu/guarded_linear.cpp cpu/hybrid_attention.cpp
+        cpu/live_tokens.cpp cpu/self_attention.cpp cpu/token_array.cpp threads/threads.cpp)
     list(TRANSFORM outside_loops PREPEND "${root}/runtime/")
     set_source_files_properties(${outside_loops} PROPERTIES COMPILE_OPTIONS -Os)
     target_link_libraries(${operator} PRIVATE ${CMAKE_DL_LIBS})

@@ -38,7 +38,7 @@ void run(const char* library, const char* model) {
 
 }  // namespace
 
-int main(int argc, char** argv) try {
+int main(int argc, const char* const* argv) try {
   if (argc != 3) {
     std::fprintf(stderr, "usage: %s libextattn_onnx.so fast.onnx\n", argv[0]);
     return 2;

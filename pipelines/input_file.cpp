@@ -39,7 +39,7 @@ std::string read_text_file(const std::filesystem::path& path) {
   InputFile file(path);
   if (file.size() > most_bytes) throw Error("the file is past the limit of 16 MiB");
   std::string text = file.read_text(0, file.size());
-  if (text.find('\0') != std::string::npos) {
+  if (text.contains('\0')) {
     throw Error("the file must be UTF-8 text, but it has zero bytes, as UTF-16 does");
   }
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);

@@ -30,7 +30,7 @@ Attributes read_attributes(Ort::ConstKernelInfo info) {
       value = info.GetAttribute<T>(name);
     } catch (const Ort::Exception& error) {
       // The host has one code for an attribute that is absent and for one of another type.
-      if (std::string(error.what()).find("No attribute with name") == std::string::npos)
+      if (!std::string(error.what()).contains("No attribute with name"))
         throw std::invalid_argument(std::string(name) + " has the wrong type: " + error.what());
     }
   });

@@ -67,6 +67,8 @@ class LoadAhead final : public Halide::Internal::IRMutator {
     const bool is_guard = call->is_intrinsic(Halide::Internal::Call::if_then_else);
     struct FindsLoad final : Halide::Internal::IRVisitor {
       bool found = false;
+
+     protected:
       using IRVisitor::visit;
       void visit(const Halide::Internal::Load* load) override { found |= load->param.defined(); }
     } search;

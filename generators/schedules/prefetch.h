@@ -45,7 +45,7 @@ class PrefetchWalk final : public Halide::Internal::IRMutator {
     const Expr tile = std::exchange(tile_, (tile_ * loop->extent) + counter);
     Stmt body = mutate(loop->body);
     tile_ = tile;
-    if (std::exchange(reads_buffer_, false) && loop->name.find("rest") == std::string::npos) {
+    if (std::exchange(reads_buffer_, false) && !loop->name.contains("rest")) {
       const Expr row = Halide::cast<int64_t>(tile / walk_.lines * loop->extent) + counter;
       const Expr line = Halide::cast<int64_t>(tile % walk_.lines) * 64;
       const Expr address = walk_.start + line + Halide::min(row * walk_.stride, walk_.last);

@@ -77,7 +77,7 @@ class Instructions final : public Halide::Internal::IRMutator {
     bool is_in_call = false;
     for (std::string line; std::getline(lines, line); written += line + '\n') {
       if (line == "{") written += ".maxnreg " + std::to_string(most_registers_) + '\n';
-      if (line.find("// callseq") != std::string::npos) is_in_call = !is_in_call;
+      if (line.contains("// callseq")) is_in_call = !is_in_call;
       if (!is_in_call) continue;
       for (const auto& [from, to] : rules) line = std::regex_replace(line, from, to);
     }

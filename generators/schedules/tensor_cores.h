@@ -80,6 +80,7 @@ class TensorCores final : public Halide::Internal::IRMutator {
   struct Updates final : Halide::Internal::IRVisitor {
     std::vector<Update> found;
 
+   protected:
     using IRVisitor::visit;
     void visit(const Store* store) override {
       found.push_back({store, store});

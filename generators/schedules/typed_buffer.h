@@ -78,6 +78,8 @@ class TypedBuffer final : public Halide::Internal::IRMutator {
       std::string buffer;
       bool has_store = false;
       bool is_shared = false;
+
+     protected:
       using IRVisitor::visit;
       void visit(const Store* store) override { has_store |= store->name == buffer; }
       void visit(const Call* call) override {
@@ -112,6 +114,7 @@ class TypedBuffer final : public Halide::Internal::IRMutator {
   [[nodiscard]] Expr converted(const Expr& conversion) const {
     using namespace Halide::Internal;
     struct InIntegers final : IRMutator {
+     protected:
       using IRMutator::visit;
       Expr visit(const Cast* cast) override {
         const bool has_half =

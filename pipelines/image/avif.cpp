@@ -56,7 +56,7 @@ Decoded decode_avif(InputFile& file) {
     if (result == AVIF_RESULT_NO_CODEC_AVAILABLE) {
       throw Error("reading AVIF needs a libavif with an AV1 decoder", EXTATTN_UNSUPPORTED);
     }
-    if (detail.find("too large") != std::string_view::npos) {
+    if (detail.contains("too large")) {
       throw Error("the AVIF is past the limit of its size: " + std::string(detail));
     }
     throw Error("the AVIF is truncated or damaged: " + cause);

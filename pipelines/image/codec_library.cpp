@@ -14,7 +14,7 @@ CodecLibrary::CodecLibrary(const char* soname, const char* format)
   if (handle_ != nullptr) return;
   const std::string cause = dlerror();  // NOLINT(concurrency-mt-unsafe): each thread has its own.
   for (const char* const lack : {"failed to map", "cannot map", "annot allocate"}) {
-    if (cause.find(lack) != std::string::npos) throw std::bad_alloc();
+    if (cause.contains(lack)) throw std::bad_alloc();
   }
   throw Error(need_ + ", which cannot be loaded: " + cause, EXTATTN_UNSUPPORTED);
 }

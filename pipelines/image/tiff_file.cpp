@@ -59,7 +59,7 @@ void TiffFile::require_whole(const std::function<bool()>& decode) {
   if (decode() && first_fault[0] == 0) return;
   if (errno == ENOMEM) throw std::bad_alloc();
   const std::string cause = first_fault.data();
-  if (cause.find("not configured") != std::string::npos) {
+  if (cause.contains("not configured")) {
     throw Error("cannot decode the TIFF: " + cause);
   }
   throw Error(cause.empty() ? kDamaged : kDamaged + (": " + cause));

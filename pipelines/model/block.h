@@ -113,7 +113,7 @@ class AttentionHalf {
   std::size_t kept_;
   runtime::Form form_;
   std::vector<float> value_lengths_;
-  typename Layers::LayerNorm norm_;
+  Layers::LayerNorm norm_;
   std::optional<typename Layers::Linear> before_;
   std::unique_ptr<runtime::Engine> engine_;
   std::optional<typename Layers::Linear> after_;
@@ -167,14 +167,14 @@ class MlpHalf {
 
  private:
   struct Slice {
-    typename Layers::Linear in;
-    typename Layers::Linear out;
+    Layers::Linear in;
+    Layers::Linear out;
   };
 
   std::size_t channels_;
   std::size_t hidden_;
   Activation activation_;
-  typename Layers::LayerNorm norm_;
+  Layers::LayerNorm norm_;
   std::vector<Slice> slices_;
 };
 

@@ -75,9 +75,9 @@ class Head {
   runtime::Range pooled_{};
   Pool pool_ = Pool::mean;  // of a single token, always
   FinalNorm final_norm_ = FinalNorm::none;
-  typename Layers::LayerNorm norm_;
+  Layers::LayerNorm norm_;
   std::vector<float> factors_;  // that the norm's result has been divided by
-  typename Layers::Linear linear_;
+  Layers::Linear linear_;
 };
 
 }  // namespace extattn::model

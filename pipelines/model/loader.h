@@ -27,28 +27,28 @@ struct Loader {
   float norm_eps;
   extattn_precision precision;
 
-  void load(typename Layers::Convolution& layer, const std::string& name,
+  void load(Layers::Convolution& layer, const std::string& name,
             const runtime::ConvolutionShape& shape) const {
     const auto [weight, bias] =
         parameters(name, {shape.out_channels, shape.in_channels, shape.kernel, shape.kernel});
     check(layer.init(layers->place(), shape, weight.data(), bias.data()));
   }
 
-  void load(typename Layers::Linear& layer, const std::string& name, std::size_t outputs,
+  void load(Layers::Linear& layer, const std::string& name, std::size_t outputs,
             std::size_t inputs) const {
     const auto [weight, bias] = parameters(name, {outputs, inputs});
     fill(layer, {weight.data(), inputs}, bias.data(), outputs, inputs);
   }
 
-  void fill(typename Layers::Linear& layer, runtime::Rows<const float> weight, const float* bias,
+  void fill(Layers::Linear& layer, runtime::Rows<const float> weight, const float* bias,
             std::size_t outputs, std::size_t inputs) const {
     check(layer.init(layers->place(), weight, bias, outputs, inputs, {.meets_outliers = true}));
   }
 
   // `reader`, if it is given, is the one matrix that reads the result. It may be scaled up, and the
   // result scaled down by the factors that this returns, if it returns any.
-  std::vector<float> load(typename Layers::LayerNorm& layer, const std::string& name,
-                          std::size_t channels, std::span<float> reader = {}) const {
+  std::vector<float> load(Layers::LayerNorm& layer, const std::string& name, std::size_t channels,
+                          std::span<float> reader = {}) const {
     auto [weight, bias] = parameters(name, {channels});
     std::vector<float> factors;
     if (precision == EXTATTN_INT8 && !reader.empty()) factors = tame_outliers(weight, bias, reader);

@@ -66,7 +66,7 @@ class NetworkOf final : public Network {
            const Team& team, StageSeconds* seconds) const override {
     // Null where `output` ends before it.
     const auto part = [&](float* all, size_t start) {
-      return output.size() > start ? all + start : nullptr;
+      return output.size() > start ? std::span(all, output.size()).subspan(start).data() : nullptr;
     };
     std::vector<float> patches;
     if (patches_) input = patches = cut_into_patches(input, input_, *patches_);
@@ -88,7 +88,7 @@ class NetworkOf final : public Network {
 
  private:
   struct StemLayer {
-    typename Layers::Convolution convolution;
+    Layers::Convolution convolution;
     Activation activation;
   };
 

@@ -300,7 +300,7 @@ class Folder {
     const auto names = setting("label_names") ? setting("label_names") : setting("labels");
     // timm stores no names for ImageNet's classes. The weights' tag says what they were trained on.
     const auto tag = data_.find("tag");
-    if (!names && tag && tag->text().find("in1k") != std::string::npos &&
+    if (!names && tag && tag->text().contains("in1k") &&
         labels == numbered_labels(kImageNetClasses)) {
       return imagenet_labels();
     }

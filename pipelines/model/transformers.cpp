@@ -68,7 +68,7 @@ std::vector<std::string> locate(const std::string& name) {
                      {"out_bias", "o_proj.bias"},
                      {"attention.out", "attention.o_proj.weight"},
                      {"head", "classifier"}});
-  if (theirs.find("q_proj") == std::string::npos) return {theirs};
+  if (!theirs.contains("q_proj")) return {theirs};
   return {theirs, renamed(theirs, {{"q_proj", "k_proj"}}), renamed(theirs, {{"q_proj", "v_proj"}})};
 }
 

@@ -63,9 +63,11 @@ Status choose_hardware(const extattn_options& options, Hardware& hardware) {
     return hardware.gpu->activate();
   }
   hardware = {{find_target(name), options.precision}};
-  if (hardware.cpu.target == nullptr) return fail_unknown_target(name);
-  if (!hardware.cpu.target->runs_here()) {
-    return fail(EXTATTN_UNSUPPORTED, "this CPU cannot run target \"%s\"", name);
+  if (hardware.cpu.target == nullptr && name != nullptr) return fail_unknown_target(name);
+  if (hardware.cpu.target == nullptr || !hardware.cpu.target->runs_here()) {
+    // A generated operator may lack the baseline. Its last target asks the least.
+    return fail(EXTATTN_UNSUPPORTED, "this CPU cannot run target \"%s\"",
+                name != nullptr ? name : std::rbegin(kTargets)->name);
   }
   return EXTATTN_OK;
 }

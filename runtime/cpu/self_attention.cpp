@@ -39,7 +39,7 @@ Rows<Word> as_words(Rows<float> floats) { return Operand::plain(floats).words; }
 
 SelfAttention::SelfAttention(const Cpu& cpu, const Form& form)
     : cpu_(cpu),
-      form_(form.self.value_or(SelfForm{})),
+      form_(form.self.value_or(SelfForm{.heads = 1})),
       products_(&products_for_heads(cpu, form_.head_channels())),
       qkv_(cpu, 3 * form_.channels, form_.channels, 1, !form.adds_residual, true),
       out_(cpu, form_.channels, form_.channels, 1, !form.adds_residual, true) {}

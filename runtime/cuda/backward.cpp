@@ -67,7 +67,9 @@ void Backward::transpose(Queue& queue, const float* memory, size_t rows, size_t 
   queue.device->kernels().gather(
       &queue, strided(memory, Axis{rows, columns}, Axis{columns, 1}, Axis{count, rows * columns}),
       EXTATTN_FLOAT32, false, for_each_sample<std::int32_t>(nullptr, columns, count),
-      EXTATTN_FLOAT32, view(Rows<const float>{transposed, rows * columns}, rows, columns, count));
+      EXTATTN_FLOAT32,
+      // NOLINTNEXTLINE(readability-suspicious-call-argument): it is the transpose.
+      view(Rows<const float>{transposed, rows * columns}, rows, columns, count));
 }
 
 void Backward::through_the_steps(Queue& queue, bool needs_scores_gradient) const {

@@ -22,9 +22,11 @@ size_t count_tiles(const Tile& tile, const MemoryGradient::Shape& shape) {
 void add_rows(Queue& queue, const float* terms, size_t columns, size_t rows, size_t groups,
               bool adds, float* after) {
   const Kernels& kernels = queue.device->kernels();
+  // NOLINTBEGIN(readability-suspicious-call-argument): a view's rows hold its groups.
   (rows <= 16 ? kernels.add_few_rows : kernels.add_rows)(
       &queue, view(Rows<const float>{terms, rows * columns}, columns, rows, groups), adds,
       for_each_sample(after, columns, groups), for_each_sample(after, columns, groups));
+  // NOLINTEND(readability-suspicious-call-argument)
 }
 
 MemoryGradient::MemoryGradient(const Device& device, const ExternalForm& form,
@@ -41,15 +43,15 @@ MemoryGradient::MemoryGradient(const Device& device, const ExternalForm& form,
   const size_t wanted =
       std::max<size_t>(kResidentBlocks * device.properties().multiprocessors / blocks, 1);
   sample_steps_ = divide_up(call.tokens, kernels_->tile.depth);
-  const size_t steps = call.batch * sample_steps_;
-  part_steps_ = std::max(divide_up(steps, wanted), kLeastPartSteps);
+  const size_t total = call.batch * sample_steps_;
+  part_steps_ = std::max(divide_up(total, wanted), kLeastPartSteps);
   if (shape.is_per_sample) {
     part_steps_ = std::clamp<size_t>(sample_steps_, 1, part_steps_);
     sample_steps_ = round_up(sample_steps_, part_steps_);
   }
   parts_ = divide_up(call.batch * sample_steps_, part_steps_);
   // A smaller batch never needs more room than this.
-  const size_t most_parts = std::min(wanted, steps) + (shape.is_per_sample ? call.batch : 0);
+  const size_t most_parts = std::min(wanted, total) + (shape.is_per_sample ? call.batch : 0);
   sums_ = arena
               .take(gradient != nullptr ? most_parts : 0,
                     form.products() * shape.channels * shape.slots)

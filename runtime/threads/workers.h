@@ -45,7 +45,7 @@ struct StartedThreads : Eigen::StlThreadEnvironment {
   class EnvThread {
    public:
     explicit EnvThread(const Affinity& affinity)
-        : thread_([affinity, given = loop_.get_future()]() mutable {
+        : thread_([affinity, given = loop_.get_future()] mutable {
             affinity.adopt();
             if (const auto loop = given.get()) loop();
           }) {}

@@ -68,7 +68,7 @@ class ScoreGradient : public StepsKernel<ScoreGradient> {
     algorithm::FirstStepGradient first(stages.again, stages.last.gradient,
                                        column_sums(row, head, sample), plane(), takes_part(),
                                        row_step, has_logsumexp, exponential());
-    Func both{"both"};
+    const Func both{"both"};
     both(kAxes) = {value(first.gradient), value(stages.last.attention) * kept()};
     results = both;
     start_at_zero(column_sums);

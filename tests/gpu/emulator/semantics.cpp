@@ -142,6 +142,7 @@ constexpr Execute kJoin =
     each<[](Half low, Half high) { return (uint64_t{high} << (8 * sizeof(Half))) | low; }, Half,
          Half>;
 
+// NOLINTNEXTLINE(misc-const-correctness): every instruction has this signature.
 void load_parameter(const Instruction& self, Register* registers, Lanes active, Block& block) {
   const runtime::gpu::Argument& argument = block.arguments[static_cast<size_t>(self.offset)];
   uint64_t bits = 0;
@@ -179,11 +180,11 @@ void add_accesses(Table& table) {
   const std::string type = "b" + std::to_string(8 * Bytes);
   table["ld.param." + type] = load_parameter;
   for (const std::string vector : {".", ".v2.", ".v4."}) {
-    table["ld.global" + vector + type] = table["ld.global.nc" + vector + type] =
-        access<Bytes, false, false>;
-    table["st.global" + vector + type] = access<Bytes, false, true>;
-    table["ld.shared" + vector + type] = access<Bytes, true, false>;
-    table["st.shared" + vector + type] = access<Bytes, true, true>;
+    const std::string ending = vector + type;
+    table["ld.global" + ending] = table["ld.global.nc" + ending] = access<Bytes, false, false>;
+    table["st.global" + ending] = access<Bytes, false, true>;
+    table["ld.shared" + ending] = access<Bytes, true, false>;
+    table["st.shared" + ending] = access<Bytes, true, true>;
   }
 }
 

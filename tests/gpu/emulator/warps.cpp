@@ -41,8 +41,9 @@ class Warp {
         if (taken != active) ready_[place + 1] |= active & ~taken;
       } else if (last.flow == barrier) {
         at_barrier[place + 1] |= active;
-      } else if (last.flow == whole_warp && (gathering[place] |= active) == ~Lanes{0}) {
-        ready_[place] = gathering.extract(place).mapped();
+      } else if (last.flow == whole_warp) {
+        gathering[place] |= active;
+        if (gathering[place] == ~Lanes{0}) ready_[place] = gathering.extract(place).mapped();
       }
     }
     if (!gathering.empty()) throw std::logic_error("only some of a warp reached a product");
