@@ -54,32 +54,50 @@ class Instructions final : public Halide::Internal::IRMutator {
     return source;
   }
 
-  // A call's parameters become registers.
+  // PTX is most of the library, and a third of it is comments, spaces and long names.
+  static std::string compacted(std::string line) {
+    line = line.substr(0, line.find("//"));
+    if (const size_t end = line.find("_param_"); end != std::string::npos) {
+      const size_t start = line.find("_kernel");
+      line.replace(start, end - start, "a");
+    }
+    std::string words;
+    std::istringstream stream(line);
+    for (std::string word; stream >> word; words += word) {
+      if (!words.empty() && words.back() != ',') words += ' ';
+    }
+    return words.empty() ? words : words + '\n';
+  }
+
+  // A call's parameters become the registers p, and its result t, or q if it has four words.
   [[nodiscard]] std::string written_in(const std::string& source) const {
-    const std::string operands =
-        " {result0, result1, result2, result3}, {param0, param1, param2, param3},"
-        " {param4, param5}, {param6, param7, param8, param9};";
+    const std::string operands = " {q0,q1,q2,q3},{p0,p1,p2,p3},{p4,p5},{p6,p7,p8,p9};";
     const auto call_of = [](const std::string& name) { return R"(call\.uni .* )" + name + ",.*"; };
     const std::vector<std::pair<std::regex, std::string>> rules{
-        {std::regex(R"(\.param \.b32\s+(\w+);)"), ".reg .b32 $1;"},
-        {std::regex(R"(\.param \.align \d+ \.b8\s+retval0\[16\];)"), ".reg .b32 result<4>;"},
-        {std::regex(R"(st\.param\.b32\s+\[(\w+)\])"), "mov.b32 $1"},
-        {std::regex(R"(ld\.param\.b32\s+(\S+), \[retval0\])"), "mov.b32 $1, retval0"},
+        {std::regex(R"(st\.param\.b32\s+\[param(\d)\])"), "mov.b32 p$1"},
+        {std::regex(R"(ld\.param\.b32\s+(\S+), \[retval0\])"), "mov.b32 $1,t"},
         {std::regex(R"(ld\.param\.v2\.b64\s+\{(\S+), (\S+)\}, \[retval0\])"),
-         "mov.b64 $1, {result0, result1}; mov.b64 $2, {result2, result3}"},
+         "mov.b64 $1,{q0,q1}; mov.b64 $2,{q2,q3}"},
         {std::regex(call_of(kMultiplyTf32)),
          "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32" + operands},
         {std::regex(call_of(kMultiplyBf16)),
          "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32" + operands},
-        {std::regex(call_of(kPackBf16)), "cvt.rn.bf16x2.f32 retval0, param0, param1;"}};
+        {std::regex(call_of(kPackBf16)), "cvt.rn.bf16x2.f32 t,p0,p1;"}};
     std::string written;
     std::istringstream lines(without_declarations(source));
     bool is_in_call = false;
-    for (std::string line; std::getline(lines, line); written += line + '\n') {
-      if (line == "{") written += ".maxnreg " + std::to_string(most_registers_) + '\n';
-      if (line.contains("// callseq")) is_in_call = !is_in_call;
-      if (!is_in_call) continue;
-      for (const auto& [from, to] : rules) line = std::regex_replace(line, from, to);
+    for (std::string line; std::getline(lines, line);) {
+      if (line == "{") {
+        written += ".maxnreg " + std::to_string(most_registers_) +
+                   "\n{\n.reg .b32 p<10>;\n.reg .b32 q<4>;\n.reg .b32 t;\n";
+      } else if (line.contains("// callseq")) {
+        is_in_call = !is_in_call;
+      } else if (!is_in_call) {
+        written += compacted(line);
+      } else if (!line.contains("\t.param")) {
+        for (const auto& [from, to] : rules) line = std::regex_replace(line, from, to);
+        written += compacted(line);
+      }
     }
     return written;
   }
