@@ -84,7 +84,8 @@ TEST_P(Gpu, EveryTileMatchesTheReference) {
 }
 
 TEST_P(Gpu, ABatchTooLargeForOneGridIsCut) {
-  AttentionCase test = random_case({66'000, 2, 3, 2, 0});
+  // With only two slots, the scores of a few of so many samples would all but cancel.
+  AttentionCase test = random_case({66'000, 2, 6, 4, 0});
   test.weights = Weights::per_sample;
   test.wants_attention = true;
   draw_memory(test);
