@@ -86,12 +86,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/training", description=__doc__)
     add_common_arguments(parser)
     parser.add_argument("--no-model", action="store_true", help="leave out the whole models")
+    parser.add_argument("--no-layers", action="store_true", help="time only the whole models")
     options = parser.parse_args()
     keep_freed_memory()
     torch.set_num_threads(options.threads)
 
     figures = []
-    for shape in chosen_shapes(options):
+    for shape in [] if options.no_layers else chosen_shapes(options):
         if "sa_heads" not in shape:
             case = make_case(shape, options.batch_factor)
             figures += measure(case.name, list(layer_runners(case, options)), options)
