@@ -52,8 +52,8 @@ Config read_config(nb::handle given) {
 }
 
 void construct(Operator* self, nb::handle config, nb::handle weights, int threads,
-               const std::optional<std::string>& target, Gpu gpu) {
-  new (self) Operator(read_config(config), weights, threads, target, gpu);
+               const std::optional<std::string>& target, Gpu gpu, uintptr_t openmp) {
+  new (self) Operator(read_config(config), weights, threads, target, gpu, openmp);
 }
 
 nb::object call(const Operator& op, nb::handle x, nb::handle mask, nb::handle active_slots,
@@ -102,7 +102,7 @@ void define(nb::module_& module) {
   define_model_reader(module);
   nb::class_<Operator>(module, "Operator")
       .def("__init__", construct, "config"_a, "weights"_a.none(), "threads"_a, "target"_a.none(),
-           "gpu"_a.none())
+           "gpu"_a.none(), "openmp"_a = 0)
       .def("__call__", call, "x"_a.none(), nb::kw_only(), "mask"_a = nb::none(),
            "active_slots"_a = nb::none(), "channels_first"_a = false, "out"_a = nb::none(),
            "return_attention"_a = false, "return_used_slots"_a = false)

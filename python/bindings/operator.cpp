@@ -203,11 +203,13 @@ class Operator::Call {
 };
 
 Operator::Operator(Config config, nb::handle weights, int threads,
-                   const std::optional<std::string>& target, Gpu gpu)
+                   const std::optional<std::string>& target, Gpu gpu, uintptr_t openmp)
     : config_(std::move(config)),
       gpu_(gpu),
+      openmp_(openmp, threads),
       op_(create(weights, {.threads = threads,
                            .target = target ? target->c_str() : nullptr,
+                           .pool = openmp_.pool(),
                            .weights_per_call = weights.is_none() ? 1 : 0,
                            .device = gpu.value_or(0),
                            .precision = config_.precision})) {

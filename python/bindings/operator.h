@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "python/bindings/arrays.h"
+#include "python/bindings/openmp_pool.h"
 
 namespace extattn::python {
 
@@ -56,7 +57,7 @@ class Operator {
  public:
   // With None for `weights`, each call brings them.
   Operator(Config config, nb::handle weights, int threads, const std::optional<std::string>& target,
-           Gpu gpu);
+           Gpu gpu, uintptr_t openmp);
 
   // On the host, into NumPy arrays unless `out` is given.
   [[nodiscard]] nb::object call(const CallObjects& objects, nb::handle out, bool return_attention,
@@ -87,6 +88,7 @@ class Operator {
   Config config_;
   Gpu gpu_;
   NumpyAllocator numpy_;
+  OpenMpPool openmp_;
   extattn::Operator op_;
 };
 

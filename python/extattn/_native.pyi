@@ -35,6 +35,7 @@ class Operator:
         threads: int,
         target: str | None,
         gpu: int | None,
+        openmp: int = 0,
     ) -> None: ...
     @overload
     def __call__(

@@ -155,9 +155,12 @@ def weightless(
     threads: int,
     target: str | None,
     gpu: int | None,
+    openmp: int = 0,
 ) -> _native.Operator:
     """An operator for memories of these shapes, which each call brings."""
-    return _native.Operator(form.config(mk, mv), None, count("threads", threads, 0), target, gpu)
+    return _native.Operator(
+        form.config(mk, mv), None, count("threads", threads, 0), target, gpu, openmp
+    )
 
 
 def external_attention(

@@ -10,6 +10,7 @@ from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from .._form import Form, Sizes
 from .call import Call
+from .threads import Team, team
 
 if TYPE_CHECKING:
     from .._native import Operator
@@ -21,20 +22,20 @@ class RefusedError(ValueError):
 
 @functools.lru_cache(maxsize=256)
 def operator_for(
-    form: Form, mk: torch.Size, mv: torch.Size, threads: int, gpu: int | None
+    form: Form, mk: torch.Size, mv: torch.Size, threads: Team, gpu: int | None
 ) -> tuple["Operator", Sizes] | None:
     """None if there is no extension, or it refuses this device, precision or size."""
     try:
         from .._operators import weightless
 
         target = None if gpu is None else "cuda"
-        return weightless(form, mk, mv, threads, target, gpu), form.sizes(mk, mv)
+        return weightless(form, mk, mv, threads[0], target, gpu, threads[1]), form.sizes(mk, mv)
     except (ImportError, ValueError):
         return None
 
 
 def operator_of(form: Form, x: Tensor, mk: torch.Size, mv: torch.Size) -> tuple["Operator", Sizes]:
-    threads, gpu = (1, x.get_device()) if x.is_cuda else (torch.get_num_threads(), None)
+    threads, gpu = ((1, 0), x.get_device()) if x.is_cuda else (team(), None)
     # ROCm's devices are called "cuda" too.
     if (x.is_cuda and torch.version.hip) or not (found := operator_for(form, mk, mv, threads, gpu)):
         raise RefusedError

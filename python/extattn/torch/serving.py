@@ -9,6 +9,7 @@ from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from .._form import Form
 from . import launch, modes
+from .threads import team
 
 
 def is_plain_call(x: object, mask: object) -> bool:
@@ -32,18 +33,18 @@ class Packed:
     ) -> None:
         from .._native import Operator, Snapshot
 
-        self.precision, self.threads = form.precision, torch.get_num_threads()
+        self.precision, self.threads = form.precision, team()
         self._snapshot = Snapshot([to_dlpack(each) for each in parameters])
         given = weights()
         config = form.config(given[0].shape, given[1].shape)
         shared = [None if each is None else launch.share_weight(each) for each in given]
-        self._operator = Operator(config, shared, self.threads, None, None)
+        self._operator = Operator(config, shared, self.threads[0], None, None, self.threads[1])
         self._out_channels = config.out_channels
 
     def is_current(self, precision: str, parameters: Sequence[Tensor]) -> bool:
         return (
             precision == self.precision
-            and torch.get_num_threads() == self.threads
+            and team() == self.threads
             and self._snapshot.holds([to_dlpack(each) for each in parameters])
         )
 
