@@ -25,6 +25,11 @@ METHOD = "forward and backward"
 Step = Callable[[], Sequence[Tensor]]
 
 
+def precisions(device: str) -> list[str]:
+    """Without instructions for it, PyTorch's bf16 takes many times as long as f32."""
+    return ["f32", "bf16"] if mixed_precision(torch.device(device))._enabled else ["f32"]
+
+
 def step_of(module: nn.Module, inputs: Sequence[Tensor], precision: str) -> Step:
     """Gives the gradients of the first input and of the parameters."""
     x = inputs[0].detach().requires_grad_()
@@ -46,7 +51,7 @@ def layer_runners(case: Case, options: argparse.Namespace) -> Iterator[Runner]:
         modules["torch.compile"] = Plain(case)
         modules["torch.compile"].compile(dynamic=False)
     inputs = in_torch.inputs(case, options.device)
-    for precision in TOLERANCE:
+    for precision in precisions(options.device):
         for library, module in modules.items():
             runner = Runner(
                 library, precision, step_of(module.to(options.device), inputs, precision)
@@ -57,7 +62,7 @@ def layer_runners(case: Case, options: argparse.Namespace) -> Iterator[Runner]:
 
 
 def model_runners(options: argparse.Namespace) -> Iterator[Runner]:
-    for precision in TOLERANCE:
+    for precision in precisions(options.device):
         for library, is_ours in (("torch", False), (OURS, True)):
             torch.manual_seed(0)
             model = ea_mlp().to(options.device)
@@ -100,8 +105,7 @@ def main() -> None:
         figures += measure("ea-mlp-model", list(model_runners(options)), options)
     if not options.no_model and options.device == "cpu":
         what = ("time", trainer.NAME, "cpu")
-        is_narrow = mixed_precision(torch.device("cpu"))._enabled
-        setting = ("bf16" if is_narrow else "f32", options.threads, METHOD)
+        setting = (precisions("cpu")[-1], options.threads, METHOD)
         for library, times in trainer.measure().items():
             print(trainer.NAME, library, f"{statistics.median(times):.0f}", flush=True)
             figures.append(Figure(*what, "measured", times, library, *setting))

@@ -1,6 +1,7 @@
 """Speeds up the External Attention that a model has written by hand."""
 
 import copy
+import functools
 import types
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,11 +19,6 @@ from .recording import Recorder
 from .replacement import VISIT, Visit
 from .rewriting import backend
 
-_SETTINGS = {
-    "recompile_limit": 64,  # each mode, thread count and rank of input is compiled apart
-    "specialize_float": True,  # so that eps is a literal
-    "skip_nnmodule_hook_guards": False,
-}
 _compiled: dict[type, Callable[..., Any]] = {}
 
 
@@ -34,6 +30,16 @@ class Finding(NamedTuple):
     def __str__(self) -> str:
         verb = "replaced" if self.is_replaced else "left"
         return f"{self.module or 'the model'}: {verb}: {self.detail}"
+
+
+@functools.cache
+def _settings() -> Any:
+    """Unlike config.patch, it costs little on each call. It is late, as dynamo loads slowly."""
+    return torch._dynamo.config._make_closure_patcher(
+        recompile_limit=64,  # each mode, thread count and rank of input is compiled apart
+        specialize_float=True,  # so that eps is a literal
+        skip_nnmodule_hook_guards=False,
+    )
 
 
 def _enter(module: nn.Module, *args: Any, **kwargs: Any) -> Any:
@@ -63,11 +69,11 @@ class _Forward:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if modes.is_recorded() or modes.is_traced() or modes.is_transformed():
             return _enter(self.module, *args, **kwargs)
-        token = VISIT.set(self.visit)
+        token, revert_settings = VISIT.set(self.visit), _settings()()
         try:
-            with torch._dynamo.config.patch(_SETTINGS):
-                return _compiled_forward(type(self.module))(self.module, *args, **kwargs)
+            return _compiled_forward(type(self.module))(self.module, *args, **kwargs)
         finally:
+            revert_settings()
             VISIT.reset(token)
 
 
