@@ -17,7 +17,7 @@ from .command import ROOT, measured, run, show
 from .runner import PRECISIONS, Runner, time_bursts
 
 # Each with the number of files in its folder.
-SIZES = {(32, 32): 200, (640, 480): 40, (4000, 3000): 3}
+SIZES = {(32, 32): 200, (640, 480): 40, (4000, 3000): 10}
 PRECISION = "int8"
 
 
@@ -34,12 +34,16 @@ def measure_times(size: tuple[int, int], files: int) -> Iterator[Figure]:
             for mode in ("RGB", "RGBA")
         }
         each = "Command, each JPEG of a folder"
-        for way, path in ((each, Path(folder)), ("Command, one JPEG, start to exit", first)):
-            calls[way] = functools.partial(run, "classify", path, precision=PRECISION)
+        for way, arguments in {
+            each: [folder],
+            f"{each}, decoded in full": [folder, "--full-decode"],
+            "Command, one JPEG, start to exit": [str(first)],
+        }.items():
+            calls[way] = functools.partial(run, "classify", *arguments, precision=PRECISION)
         runners = [Runner(way, PRECISION, call) for way, call in calls.items()]
         bursts = time_bursts(runners, 0.3, lambda: None)
     for runner in runners:
-        times = np.array(bursts[runner.name]) / (files if runner.library == each else 1)
+        times = np.array(bursts[runner.name]) / (files if runner.library.startswith(each) else 1)
         name = f"{size[0]} x {size[1]}: {runner.library}"
         yield measured("image_time", name, times / 1000, PRECISION)
 
