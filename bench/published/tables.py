@@ -11,7 +11,7 @@ from extattn.report.document import (
     threads_text,
     value_cell,
 )
-from extattn.report.metrics import metric, times
+from extattn.report.metrics import metric, number, times
 from extattn.report.ratios import contests
 from extattn.report.results import OURS
 from extattn.report.runs import Run, grouped
@@ -114,8 +114,8 @@ def whole_models(*runs: Run) -> Table:
         for contest in contests(peers.select(run)):
             ours, (rival, ratio) = contest.ours, contest.closest
             row = f"{ours.name.removesuffix('-model')}, {ours.method}, {threads_text(ours.threads)}"
-            entries.append((row, rival.label, Cell(f"{rival.spread.median / 1000:.3g}")))
-            time = f"{ours.spread.median / 1000:.3g}"
+            entries.append((row, rival.label, Cell(number(rival.spread.median / 1000))))
+            time = number(ours.spread.median / 1000)
             entries.append((row, ours.label, Cell(time, f"({times(ratio.median)})")))
     return pivot("", "ms", entries)
 
