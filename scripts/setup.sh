@@ -133,7 +133,7 @@ missing_opencl() {
 configure_opencl() {
     install_system_packages missing_opencl >&2
     grep -q '^EXTATTN_TEST_ON_OPENCL:BOOL=ON' "$build/CMakeCache.txt" && return
-    cmake "$build" --log-level=WARNING -DEXTATTN_TEST_ON_OPENCL=ON >&2
+    flock "$build/lock" cmake "$build" --log-level=WARNING -DEXTATTN_TEST_ON_OPENCL=ON >&2
 }
 
 # Lists the package of each PACKAGE:PROGRAM or PACKAGE:/FILE that is not there.

@@ -7,7 +7,7 @@ for target in ptx_test opencl_test extattn_on_opencl; do build_target $target; d
 export OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd POCL_CACHE_DIR=$build/pocl-cache
 
 # PoCL compiles on one core, so the emulator has the other. It is too slow for the largest inputs.
-"$build/bin/ptx_test" --gtest_filter='*/ptx-*ALongSample*:*Million*:*BatchTooLarge*:*HugeBatch*' --gtest_brief=1 &
+EXTATTN_RUNS_SLOWLY=1 "$build/bin/ptx_test" --gtest_filter='*/ptx-*ALongSample*:*Million*:*BatchTooLarge*:*HugeBatch*' --gtest_brief=1 &
 emulator=$!
 "$build/bin/opencl_test" --gtest_filter='*/opencl' --gtest_brief=1 | tee "$build/opencl.log"
 wait $emulator
