@@ -1,4 +1,4 @@
-// Gives a step of a product to the tensor cores, with the accuracy of f32.
+// Gives a step of a product to the tensor cores, and keeps about 20 of f32's 24 bits.
 //
 // They multiply TF32, which keeps 11 bits of a float. With a = high + low, one TF32 instruction
 // finds high_a * high_b, and one in bf16 finds a * low_b + low_a * b, which needs few bits. They
