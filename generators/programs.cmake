@@ -8,6 +8,7 @@ set(extattn_generator_SOURCES
     kernels/cpu/external_attention.cpp kernels/cpu/gradients.cpp kernels/cpu/layers.cpp kernels/cpu/operands.cpp
     kernels/cpu/pixels.cpp kernels/cpu/products.cpp kernels/cpu/self_attention.cpp kernels/cpu/whole_operator.cpp
     schedules/arm.cpp schedules/blocks.cpp schedules/cpu.cpp schedules/x86.cpp)
+set(extattn_network_generator_SOURCES kernels/cpu/network.cpp)
 set(extattn_gpu_generator_SOURCES
     kernels/gpu/attention.cpp kernels/gpu/gradients.cpp kernels/gpu/layers.cpp schedules/cuda.cpp)
 set(extattn_fixed_point_generator_SOURCES
@@ -19,7 +20,7 @@ if (CMAKE_CROSSCOMPILING AND NOT generators_dir)
     set(generators_dir "${CMAKE_CURRENT_BINARY_DIR}/host")
 endif ()
 
-set(programs extattn_generator extattn_gpu_generator extattn_fixed_point_generator)
+set(programs extattn_generator extattn_network_generator extattn_gpu_generator extattn_fixed_point_generator)
 if (NOT generators_dir)
     foreach (program IN LISTS programs)
         list(TRANSFORM ${program}_SOURCES PREPEND "${CMAKE_CURRENT_LIST_DIR}/")

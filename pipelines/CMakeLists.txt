@@ -15,10 +15,16 @@ target_link_libraries(extattn_timing PUBLIC extattn_internals PRIVATE nlohmann_j
 set_source_files_properties(timing/peak.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 
 add_library(extattn_classifier STATIC
-    input_file.cpp model/attention_weights.cpp model/c_api.cpp model/classifier.cpp model/config.cpp
-    model/framing.cpp model/hub_cache.cpp model/json.cpp model/labels.cpp model/metadata.cpp model/model_source.cpp
-    model/network.cpp model/outliers.cpp model/positions.cpp model/pretrained.cpp
-    model/safetensors.cpp model/timm.cpp model/timm_names.cpp model/transformers.cpp model/vit.cpp)
+    input_file.cpp
+    graph/attention_weights.cpp graph/backend.cpp graph/builder.cpp graph/gpu_backend.cpp graph/layer_loader.cpp
+    graph/memory_plan.cpp graph/network.cpp graph/outliers.cpp graph/passes.cpp graph/row_taps.cpp
+    graph/cpu/backend.cpp graph/cpu/depthwise.cpp graph/cpu/direct.cpp graph/cpu/pointwise.cpp graph/cpu/winograd.cpp
+    importers/backbones.cpp importers/blocks.cpp importers/cnn.cpp importers/mobilenet.cpp importers/mobilevit.cpp
+    importers/positions.cpp importers/pretrained.cpp importers/processors.cpp importers/resnet.cpp importers/timm.cpp
+    importers/timm_folder.cpp importers/timm_names.cpp importers/transformer.cpp importers/transformers.cpp
+    importers/vit.cpp
+    model/c_api.cpp model/classifier.cpp model/config.cpp model/framing.cpp model/hub_cache.cpp model/json.cpp
+    model/labels.cpp model/metadata.cpp model/model_source.cpp model/safetensors.cpp)
 target_include_directories(extattn_classifier PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 set_target_properties(extattn_classifier PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(extattn_classifier PUBLIC extattn_internals PRIVATE nlohmann_json::nlohmann_json)
@@ -61,15 +67,15 @@ add_library(extattn_command_objects OBJECT
 target_link_libraries(extattn_command_objects PRIVATE
     extattn_image extattn_timing CLI11::CLI11 nlohmann_json::nlohmann_json "${UTF8PROC_LIBRARY}")
 
-# The model's path is absolute, or starts from the program's folder.
-function(extattn_add_command name default_model)
-    add_executable(${name} ${ARGN} "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/command/default_model.cpp")
-    target_compile_definitions(${name} PRIVATE EXTATTN_DEFAULT_MODEL="${default_model}")
+# The models' folder is absolute, or starts from the program's folder.
+function(extattn_add_command name models_dir)
+    add_executable(${name} ${ARGN} "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/command/bundled_model.cpp")
+    target_compile_definitions(${name} PRIVATE EXTATTN_MODELS_DIR="${models_dir}")
     target_link_libraries(${name} PRIVATE extattn_command_objects extattn_internals)
 endfunction()
 
-extattn_add_command(extattn_command "${extattn_DEFAULT_MODEL}")
+extattn_add_command(extattn_command "${PROJECT_SOURCE_DIR}/models")
 set_target_properties(extattn_command PROPERTIES OUTPUT_NAME extattn)
 if (EXTATTN_INSTALL)
-    extattn_add_command(extattn_installed_command ../share/extattn/cifar10.safetensors)
+    extattn_add_command(extattn_installed_command ../share/extattn)
 endif ()

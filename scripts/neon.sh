@@ -8,6 +8,7 @@ missing_for_neon() {
 build_neon() {
     install_system_packages missing_for_neon >&2
     build_target extattn_generator
+    build_target extattn_network_generator
     build_target extattn_gpu_generator
     build_preset neon
 }

@@ -16,13 +16,13 @@ from extattn.report.results import Figure, write
 from . import in_onnx
 from .cases import aligned
 from .command import ROOT, measured, run, show
-from .originals import MODELS, Original, download
+from .originals import VITS, Original, download
 from .runner import OURS, PRECISIONS, Runner, keep_freed_memory, time_bursts
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/vits", description=__doc__)
-    parser.add_argument("models", nargs="*", default=MODELS, help="folders, or names on the Hub")
+    parser.add_argument("models", nargs="*", default=VITS, help="folders, or names on the Hub")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=1, help="for each library and model")
     parser.add_argument("--photos", type=Path, help="measure agreement on the JPEGs below this")

@@ -90,4 +90,14 @@ inline Expr coarse_gelu(const Expr& x) {
   return Halide::max(x, 0.0F) - (size * tail);
 }
 
+inline Expr hard_sigmoid(const Expr& x) {
+  return Halide::clamp((x * (1.0F / 6)) + 0.5F, 0.0F, 1.0F);
+}
+
+// x * sigmoid(x)
+inline Expr silu(const Expr& x, bool is_coarse) {
+  const Expr exponent = Halide::clamp(x * -std::numbers::log2e_v<float>, -64.0F, 64.0F);
+  return x / (1 + power_of_two(exponent, exponent, is_coarse));
+}
+
 }  // namespace extattn::algorithm

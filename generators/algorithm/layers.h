@@ -25,7 +25,9 @@ struct Epilogue {
   Expr operator()(const Expr& biased) const {
     const Expr sum = Halide::select(has_residual, biased + residual, biased);
     return Halide::select(applies(Activation::gelu), is_coarse ? coarse_gelu(sum) : gelu(sum),
-                          applies(Activation::relu), Halide::max(sum, 0.0F), sum);
+                          applies(Activation::relu), Halide::max(sum, 0.0F),
+                          applies(Activation::hardswish), sum * hard_sigmoid(sum),
+                          applies(Activation::silu), silu(sum, is_coarse), sum);
   }
 };
 

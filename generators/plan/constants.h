@@ -6,7 +6,19 @@
 
 namespace extattn {
 
-enum class Activation : std::uint8_t { none, relu, gelu };
+enum class Activation : std::uint8_t { none, relu, gelu, hardswish, silu };
+
+// A CPU's kernels hold a copy of their loop for each case, and no network needs the others.
+constexpr bool may_follow_residual(Activation activation) {
+  return activation == Activation::none || activation == Activation::relu;
+}
+
+// The pixels of a line that a CPU's depthwise kernel takes at a time. It divides 224 / 32.
+inline constexpr int kDepthwiseRun = 7;
+
+// Winograd's convolution makes a square of this side from one that is two pixels wider.
+inline constexpr int kWinogradTile = 4;
+inline constexpr int kWinogradSide = kWinogradTile + 2;
 
 // What a product needs beside its operands, for each row of weights and for each token. See
 // algorithm/quantise.h.

@@ -41,6 +41,12 @@ inline const Names kTargetKernels{"gather",
                                   "filter_along_y",
                                   "standardise"};
 
+// Only a classifier's network calls these, so a generated operator never compiles their program.
+inline const Names kNetworkKernels{
+    "depthwise_3x3",  "depthwise_3x3_strided", "depthwise_5x5", "depthwise_5x5_strided",
+    "winograd_input", "winograd_output",       "blend_rows",    "max_rows",
+    "excite"};
+
 // Whether a set has any use for one of its kernels.
 inline bool has_use_for(const ProductSet& set, const std::string& kernel) {
   if (kernel == "convolution") return !is_paired(set.arithmetic);
@@ -77,12 +83,22 @@ inline const Names kGpuAttentionKernels{"weigh",    "weigh_aligned",    "weigh_s
 inline const Names kGpuGradientKernels{"column_gradient", "score_gradient", "memory_gradient",
                                        "memory_gradient_aligned", "memory_gradient_channels_first"};
 inline const Names kGpuLayerKernels{"linear", "convolution", "similarity", "read_out_values"};
-inline const Names kGpuPlainKernels{"column_logsumexp", "column_logsumexp_of_few_chunks",
-                                    "copy_out",         "gate_tokens",
-                                    "choose_slots",     "split_frequencies",
-                                    "rank_tokens",      "gather",
-                                    "count_tokens",     "layer_norm",
-                                    "mean_pool",        "add_rows",
-                                    "add_few_rows"};
+inline const Names kGpuPlainKernels{"column_logsumexp",
+                                    "column_logsumexp_of_few_chunks",
+                                    "copy_out",
+                                    "gate_tokens",
+                                    "choose_slots",
+                                    "split_frequencies",
+                                    "rank_tokens",
+                                    "gather",
+                                    "count_tokens",
+                                    "layer_norm",
+                                    "mean_pool",
+                                    "add_rows",
+                                    "add_few_rows",
+                                    "grouped_convolution",
+                                    "blend_rows",
+                                    "max_rows",
+                                    "excite"};
 
 }  // namespace extattn::plan

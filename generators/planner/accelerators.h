@@ -39,8 +39,9 @@ struct GpuBuild {
       tiles_of(request.settings.at("form")) = without_repeats(picked);
     }
     Names& omitted = omitted_kernels =
-        kGpuGradientKernels +
-        Names{"convolution", "layer_norm", "mean_pool", "add_rows", "add_few_rows"};
+        kGpuGradientKernels + Names{"convolution", "layer_norm",   "mean_pool",
+                                    "add_rows",    "add_few_rows", "grouped_convolution",
+                                    "blend_rows",  "max_rows",     "excite"};
     if (request.is("call_options", "false")) {
       omitted = omitted + Names{"weigh_strided", "read_out_channels_first",
                                 "copy_out",      "gate_tokens",

@@ -25,7 +25,8 @@ inline std::string weigh_kernel(size_t kept, bool is_coarse) {
 
 class CpuTables {
  public:
-  explicit CpuTables(std::string prefix) : prefix_(std::move(prefix)) {}
+  explicit CpuTables(std::string prefix, Names network_kernels = {})
+      : prefix_(std::move(prefix)), network_kernels_(std::move(network_kernels)) {}
 
   void add(const CpuBuild& build) {
     build_ = &build;
@@ -52,7 +53,7 @@ class CpuTables {
                   build.chunk_tokens,
                   braced(sets),
                   braced(weigh)};
-    for (const std::string& kernel : kTargetKernels)
+    for (const std::string& kernel : kTargetKernels + network_kernels_)
       entries.push_back(compile(kernel, kernel, target.name, {}, {}));
     targets_ += "    " + braced(entries) + ",\n";
     library_ = build.library;
@@ -74,7 +75,7 @@ class CpuTables {
     declare("tiled", kTiledKernels, "activations=false");
     declare("attend", {"attend"}, "");
     declare("set", kSetKernels, "numbers=bf16");
-    declare("target", kTargetKernels, "");
+    declare("target", kTargetKernels + network_kernels_, "");
     declare("weigh", {"weigh"}, "");
     set_variable("weigh_signature", signature("weigh"));
     set_variable("cpu_includes", includes);
@@ -93,8 +94,10 @@ class CpuTables {
 
   void command(const std::string& library, const std::string& name, const std::string& generator,
                const std::string& emit, const Names& features, const Names& parameters) {
+    const char* const program =
+        has(kNetworkKernels, generator) ? "extattn_network_generator" : "extattn_generator";
     commands_ +=
-        join({"extattn_generate(", library, name, "PROGRAM extattn_generator GENERATOR", generator,
+        join({"extattn_generate(", library, name, "PROGRAM", program, "GENERATOR", generator,
               "EMIT", emit, "FEATURES", join(features), "PARAMETERS", join(parameters), ")\n"});
   }
 
@@ -152,6 +155,7 @@ class CpuTables {
   }
 
   std::string prefix_;
+  Names network_kernels_;
   const CpuBuild* build_ = nullptr;
   std::string library_;
   std::string commands_;

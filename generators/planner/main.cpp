@@ -53,7 +53,7 @@ void plan_library(const std::string& triple, const Names& words, std::vector<Sch
   gpu.print();
   print_hexagon(for_hexagon);
 
-  CpuTables tables("extattn");
+  CpuTables tables("extattn", kNetworkKernels);
   Names libraries;
   for (CpuTarget& target : targets) {
     // The last runs on every CPU, so it always stays.

@@ -1,5 +1,6 @@
 #include "generators/schedules/blocks.h"
 
+#include "generators/schedules/epilogues.h"
 #include "generators/schedules/partials.h"
 
 namespace extattn::schedules {
@@ -172,14 +173,7 @@ void Blocks::apply(const algorithm::Affine& stages, Tile tile, bool has_activati
     by_words(total.update(1).reorder(rest.x, column, vector, row, rest.y), rest.x);
   }
 
-  const algorithm::Epilogue& epilogue = stages.epilogue;
-  if (Halide::Internal::is_const(epilogue.has_residual)) return;
-  if (has_activations) {
-    for (const Activation choice : {Activation::gelu, Activation::relu})
-      y.specialize(epilogue.applies(choice)).specialize(epilogue.has_residual);
-  }
-  y.specialize(epilogue.applies(Activation::none)).specialize(epilogue.has_residual);
-  y.specialize_fail("unknown activation");
+  for_each_epilogue(y, stages.epilogue, has_activations);
 }
 
 void Blocks::apply(const algorithm::RowSoftmax& stages) {

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <condition_variable>
 #include <cstdio>
 #include <exception>
@@ -100,9 +101,10 @@ ExitStatus classify_all(const model::Classifier& classifier, const image::Listin
     if (const std::string* problem = listing.problem(index)) return {.error = *problem};
     try {
       const image::Image image = image::read_image(listing.path(index), least_side);
-      if (handlers.embeds) return {.embedding = classifier.embed(image.pixels, workspace, helpers)};
+      const std::array<model::Photo, 1> photo{image.pixels};
+      if (handlers.embeds) return {.embedding = classifier.embed(photo, workspace, helpers)};
       std::vector<float> attention;
-      Outcome outcome{classifier.classify(image.pixels, options.top, workspace, helpers,
+      Outcome outcome{classifier.classify(photo, options.top, workspace, helpers,
                                           handlers.inspect ? &attention : nullptr)};
       if (const auto least = options.min_probability) {
         std::erase_if(outcome.top, [&](const auto& each) { return each.probability < *least; });

@@ -31,15 +31,14 @@ class Bench {
   void time_model(const model::Classifier& classifier, double load_ms) const {
     const model::Network& network = classifier.network();
     const model::Network::Summary& summary = network.summary();
-    const model::Size size = classifier.config().preprocessing.input;
-    const auto input = timing::random_values(size.width * size.height * kColours, 1, 0);
+    const auto input = timing::random_values(summary.input_floats, 1, 0);
     std::vector<float> logits(classifier.config().labels.size());
     Workspace workspace;
     std::vector<model::StageSeconds> passes;
     const bool on_cpu = options_->hardware.gpu == nullptr;
     Json line = time(
         "model", 2.0 * static_cast<double>(summary.multiply_adds - summary.skipped_multiply_adds),
-        [&] { network.run(input, logits, workspace, threads_.team(), &passes.emplace_back()); });
+        [&] { network.run(input, {logits}, workspace, threads_.team(), &passes.emplace_back()); });
 
     // A GPU's stages are only queued, so the clock says nothing of them.
     Json stages;
@@ -47,17 +46,16 @@ class Bench {
       std::ranges::sort(passes, {}, [&](const model::StageSeconds& pass) { return pass[stage]; });
       stages[model::kStageNames[stage]] = 1e3 * passes[passes.size() / 2][stage];
     }
-    line.update(
-        {{"model", options_->model},
-         {"load_ms", load_ms},
-         {"prepare_ms", time_preparing(classifier)},
-         {"stage_ms", stages},
-         {"peak_memory_bytes", peak_resident_bytes()},
-         {"workspace_bytes", network.workspace_bytes(on_cpu ? threads_.team() : runtime::Team{})},
-         {"parameters", summary.parameters},
-         {"tokens", summary.tokens},
-         {"multiply_adds", summary.multiply_adds},
-         {"block_multiply_adds", summary.block_multiply_adds}});
+    line.update({{"model", options_->model},
+                 {"load_ms", load_ms},
+                 {"prepare_ms", time_preparing(classifier)},
+                 {"stage_ms", stages},
+                 {"peak_memory_bytes", peak_resident_bytes()},
+                 {"workspace_bytes", network.workspace_bytes(threads_.team())},
+                 {"parameters", summary.parameters},
+                 {"tokens", summary.tokens},
+                 {"multiply_adds", summary.multiply_adds},
+                 {"block_multiply_adds", summary.block_multiply_adds}});
     print(line);
     if (!options_->json && options_->model_given) print_model(line);
   }
@@ -110,7 +108,7 @@ class Bench {
     constexpr model::Size size{640, 480};
     const std::vector<std::uint8_t> pixels(size.width * size.height * kColours, 128);
     const model::Photo photo{{pixels.data(), size.width * kColours}, size.width, size.height};
-    return timing::time_calls([&] { return classifier.prepare(photo, threads_.team()); }, 0)
+    return timing::time_calls([&] { return classifier.prepare({&photo, 1}, threads_.team()); }, 0)
         .median_ms;
   }
 
@@ -147,7 +145,7 @@ class Bench {
 
 ExitStatus bench(const Options& options) {
   const timing::Stopwatch loading;
-  const model::Classifier classifier(options.model, options.labels, options.hardware);
+  const model::Classifier classifier(options.model, options.labels, options.hardware, options.size);
   const double load_ms = 1e3 * loading.seconds();
   const Bench bench(options);
   if (!options.json) bench.print_heading();

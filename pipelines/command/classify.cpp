@@ -63,7 +63,7 @@ std::string map_name(const image::Listing& listing, std::size_t index) {
 }  // namespace
 
 ExitStatus classify(const Options& options) {
-  const model::Classifier classifier(options.model, options.labels, options.hardware);
+  const model::Classifier classifier(options.model, options.labels, options.hardware, options.size);
   classifier.require_head();
   image::Listing listing;
   for (const std::string& input : options.inputs) {

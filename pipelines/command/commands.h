@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "runtime/api/hardware.h"
@@ -16,6 +17,7 @@ struct Options {
   std::string model;
   bool model_given = false;
   std::string labels;
+  std::size_t size = 0;
   std::string maps;
   std::size_t slot_images = 3;
   bool all_slots = false;
@@ -29,7 +31,8 @@ struct Options {
   bool csv = false;
 };
 
-std::string default_model();
+// Of one of the models that come with extattn.
+std::string bundled_model(std::string_view name);
 
 ExitStatus classify(const Options& options);
 ExitStatus embed(const Options& options);

@@ -17,7 +17,7 @@ std::string joined(const std::vector<float>& values, char separator) {
 }  // namespace
 
 ExitStatus embed(const Options& options) {
-  const model::Classifier classifier(options.model, {}, options.hardware);
+  const model::Classifier classifier(options.model, {}, options.hardware, options.size);
   const std::size_t size = classifier.network().summary().embedding_floats;
   image::Listing listing;
   for (const std::string& input : options.inputs) listing.add(input);

@@ -40,7 +40,7 @@ void print_slots(const Favourites& favourites, const image::Listing& listing) {
 }  // namespace
 
 ExitStatus eval(const Options& options) {
-  const model::Classifier classifier(options.model, options.labels, options.hardware);
+  const model::Classifier classifier(options.model, options.labels, options.hardware, options.size);
   classifier.require_head();
   const std::vector<std::string>& labels = classifier.config().labels;
   const timing::Stopwatch stopwatch;

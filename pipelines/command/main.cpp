@@ -14,6 +14,7 @@
 #include "pipelines/command/interrupts.h"
 #include "pipelines/command/output.h"
 #include "pipelines/error.h"
+#include "pipelines/importers/pretrained.h"
 #include "runtime/threads/threads.h"
 
 namespace extattn::command {
@@ -22,7 +23,7 @@ namespace {
 class Parser {
  public:
   Parser() {
-    options_.model = default_model();
+    options_.model = bundled_model("imagenet");
     app_.set_version_flag("--version", extattn_version());
     app_.footer("Exit status: 0 all done, 1 some input failed, 2 wrong usage.");
     // A shell may have made the wrong argument from a file's name.
@@ -80,6 +81,10 @@ class Parser {
       complain(extattn_last_error());
       return kWrongUsage;
     }
+    // A file or a model's folder of that name comes first. A folder of photos does not.
+    if ((options_.model == "imagenet" || options_.model == "cifar10") &&
+        !model::is_model(options_.model))
+      options_.model = bundled_model(options_.model);
     // libheif writes its own account of a damaged file here. Ours go through stdio.
     std::cerr.setstate(std::ios::failbit);
     return command_(options_);
@@ -105,9 +110,12 @@ class Parser {
   CLI::App& add_with_model(const std::string& name, const std::string& summary, Command command) {
     CLI::App& app = add(name, summary, command);
     app.add_option("--model", options_.model,
-                   "A model file, or a transformers or timm ViT: its folder, or its name in the "
-                   "Hugging Face cache (default: the CIFAR-10 model)")
+                   "imagenet (the default), cifar10, a model file, or a transformers or timm "
+                   "model: its folder, or its name in the Hugging Face cache")
         ->each([this](const std::string&) { options_.model_given = true; });
+    app.add_option("--size", options_.size,
+                   "The side of the network's input (default: the model's)")
+        ->check(CLI::Range(std::size_t{1}, model::kMaxInputSide));
     app.add_option("--precision", precision_, "The arithmetic of the matrix products")
         ->check(CLI::IsMember(std::vector<std::string>(runtime::kPrecisionNames.begin(),
                                                        runtime::kPrecisionNames.end())))

@@ -19,12 +19,13 @@ using std::size_t;
 using Summary = model::Network::Summary;
 
 // One slot's weight on each patch. A class token has no place on the photo.
-std::vector<float> heat_of(const Summary& summary, const Memory& memory, size_t head, size_t slot,
+std::vector<float> heat_of(const Memory& memory, size_t head, size_t slot,
                            std::span<const float> attention) {
-  std::vector<float> heat(summary.grid.width * summary.grid.height);
-  size_t token = summary.tokens - heat.size();
-  for (float& weight : heat) {
-    weight = attention[memory.offset + (((token++ * memory.heads) + head) * memory.slots) + slot];
+  const model::Size grid = memory.tokens.pixels();
+  std::vector<float> heat(grid.area());
+  for (size_t i = 0; i < heat.size(); ++i) {
+    const size_t row = memory.tokens.row_of(i % grid.width, i / grid.width);
+    heat[i] = attention[memory.offset + (((row * memory.heads) + head) * memory.slots) + slot];
   }
   return heat;
 }
@@ -42,8 +43,7 @@ constexpr image::Sheet::Layout kChiefLayout{.tiles = 6, .tile_side = 320, .has_c
 // A slot adds its value to each patch, times its weight there. What it adds to all alike tells
 // nothing of the photo, so slots are ranked by how much that varies.
 void draw_chief_slots(image::Sheet& sheet, std::span<const std::uint8_t> photo,
-                      const Summary& summary, const Memory& memory,
-                      std::span<const float> attention) {
+                      const Memory& memory, std::span<const float> attention) {
   struct Slot {
     std::string label;
     std::vector<float> heat;
@@ -54,7 +54,7 @@ void draw_chief_slots(image::Sheet& sheet, std::span<const std::uint8_t> photo,
   for (const auto& [index, length] : std::views::enumerate(memory.value_lengths)) {
     const size_t head = index / memory.slots;
     const size_t slot = index % memory.slots;
-    const std::vector<float> heat = heat_of(summary, memory, head, slot, attention);
+    const std::vector<float> heat = heat_of(memory, head, slot, attention);
     const double mean =
         std::ranges::fold_left(heat, 0.0, std::plus{}) / static_cast<double>(heat.size());
     double squares = 0;
@@ -74,7 +74,7 @@ void draw_chief_slots(image::Sheet& sheet, std::span<const std::uint8_t> photo,
   const image::Sheet::Scale scale = std::ranges::minmax(shown);
   sheet.draw_photo(0, photo);
   for (const auto& [place, slot] : std::views::enumerate(slots)) {
-    sheet.draw(place + 1, photo, slot.heat, summary.grid, slot.label, scale);
+    sheet.draw(place + 1, photo, slot.heat, memory.tokens.pixels(), slot.label, scale);
   }
   sheet.draw_colour_bar(scale);
 }
@@ -86,7 +86,7 @@ std::unique_ptr<MapFolder> prepare_maps(const model::Classifier& classifier,
   if (options.maps.empty()) return nullptr;
   if (classifier.network().summary().memories.empty()) {
     throw Error(options.model +
-                ": it has only self-attention, so there are no memory slots to draw");
+                ": it has no External Attention, so there are no memory slots to draw");
   }
   return std::make_unique<MapFolder>(options.maps);
 }
@@ -106,13 +106,13 @@ std::vector<std::string> draw_maps(const model::Classifier& classifier, const Op
                        options.all_slots ? image::Sheet::Layout{memory.slots} : kChiefLayout);
     const auto small = classifier.frame(photo.pixels, sheet.tile_size());
     if (!options.all_slots) {
-      draw_chief_slots(sheet, small, summary, memory, attention);
+      draw_chief_slots(sheet, small, memory, attention);
       paths.push_back(folder.write(std::format("{}.block{}.top", name, memory.block), sheet));
       continue;
     }
     for (size_t head = 0; head < memory.heads; ++head) {
       for (size_t slot = 0; slot < memory.slots; ++slot) {
-        sheet.draw(slot, small, heat_of(summary, memory, head, slot, attention), summary.grid,
+        sheet.draw(slot, small, heat_of(memory, head, slot, attention), memory.tokens.pixels(),
                    std::to_string(slot));
       }
       paths.push_back(folder.write(sheet_name(name, memory, head), sheet));
@@ -132,11 +132,10 @@ Favourites::Favourites(const model::Classifier& classifier, const Options& optio
 }
 
 void Favourites::consider(size_t index, std::span<const float> attention) {
-  const Summary& summary = classifier_->network().summary();
   const auto rank = [](const Image& image) { return std::pair(-image.peak, image.index); };
   const std::scoped_lock lock(mutex_);
   for (auto& [memory, head, number, images] : slots_) {
-    std::vector<float> heat = heat_of(summary, *memory, head, number, attention);
+    std::vector<float> heat = heat_of(*memory, head, number, attention);
     Image image{index, std::ranges::max(heat)};
     if (!options_->maps.empty()) image.heat = std::move(heat);
     const auto place = std::ranges::lower_bound(images, rank(image), {}, rank);
@@ -161,7 +160,7 @@ void Favourites::draw(const image::Listing& listing, MapFolder& folder) const {
             return classifier_->frame(image::read_image(path).pixels, sheet.tile_size());
           });
         }
-        sheet.draw(tile++, photo, image.heat, classifier_->network().summary().grid,
+        sheet.draw(tile++, photo, image.heat, slot.memory->tokens.pixels(),
                    std::to_string(slot.number));
       }
     }

@@ -63,24 +63,32 @@ Status check_image(const extattn_image& image) {
   return EXTATTN_OK;
 }
 
-// Workers take whole images where there are enough, and otherwise share each.
-// work(photo, workspace, team) gives `each` results.
+// Workers take whole batches where there are enough images, and otherwise share each.
+// work(photos, workspace, team) gives `each` results for each photo.
 template <typename Result, typename Work>
 std::vector<Result> gather(const extattn_classifier& handle, std::span<const extattn_image> images,
                            std::size_t each, const Work& work) {
   const runtime::Team& all = handle.threads.team();
   const bool are_enough = images.size() >= all.size();
   const runtime::Team team = are_enough ? all : runtime::Team{};
+  // The same number of near-equal batches for each worker.
+  const std::size_t rounds =
+      runtime::divide_up(images.size(), team.size() * handle.classifier.network().most_images());
+  const std::size_t batches = std::min(rounds * team.size(), images.size());
+  std::vector<Photo> photos(images.size());
+  std::ranges::transform(images, photos.begin(), as_photo);
   std::vector<Result> results(images.size() * each);
   SpareWorkspaces::Set workspaces = handle.spares.take(all.size());
-  std::vector<std::exception_ptr> failures(images.size());
-  team.parallel_for_uneven(images.size(), [&](std::size_t worker, runtime::Range one) {
+  std::vector<std::exception_ptr> failures(batches);
+  team.parallel_for_uneven(batches, [&](std::size_t worker, runtime::Range batch) {
+    const std::size_t first = batch.begin * images.size() / batches;
+    const std::size_t end = batch.end * images.size() / batches;
     try {
-      std::ranges::copy(work(as_photo(images[one.begin]), (*workspaces)[worker],
+      std::ranges::copy(work(std::span(photos).subspan(first, end - first), (*workspaces)[worker],
                              are_enough ? runtime::Team{} : all),
-                        &results[one.begin * each]);
+                        &results[first * each]);
     } catch (...) {
-      failures[one.begin] = std::current_exception();
+      failures[batch.begin] = std::current_exception();
     }
   });
   handle.spares.give_back(std::move(workspaces));
@@ -127,6 +135,12 @@ namespace runtime = extattn::runtime;
 extattn_status extattn_load_classifier(const char* model, const char* labels,
                                        const extattn_options* options,
                                        extattn_classifier** classifier) {
+  return extattn_load_classifier_at_size(model, labels, 0, options, classifier);
+}
+
+extattn_status extattn_load_classifier_at_size(const char* model, const char* labels, size_t size,
+                                               const extattn_options* options,
+                                               extattn_classifier** classifier) {
   EXTATTN_TRY(runtime::check_not_null("classifier", static_cast<void*>(classifier)));
   *classifier = nullptr;
   EXTATTN_TRY(runtime::check_not_null("model", model));
@@ -135,7 +149,7 @@ extattn_status extattn_load_classifier(const char* model, const char* labels,
   EXTATTN_TRY(runtime::choose_hardware(chosen, hardware));
   return model::guarded([&] {
     std::unique_ptr<extattn_classifier> loaded(
-        new extattn_classifier{{model, labels != nullptr ? labels : "", hardware}, {}, {}});
+        new extattn_classifier{{model, labels != nullptr ? labels : "", hardware, size}, {}, {}});
     extattn::check(loaded->threads.init(chosen.threads, chosen.pool));
     *classifier = loaded.release();
   });
@@ -158,11 +172,11 @@ extattn_status extattn_classify(const extattn_classifier* classifier, const exta
     return runtime::fail(EXTATTN_INVALID_ARGUMENT, "top must be from 1 to %zu, not %zu",
                          extattn_class_count(classifier), top);
   }
-  return model::run_on_all(
-      *classifier, images, count, top, "predictions", predictions,
-      [&](const model::Photo& photo, extattn::Workspace& workspace, const runtime::Team& team) {
-        return classifier->classifier.classify(photo, top, workspace, team);
-      });
+  return model::run_on_all(*classifier, images, count, top, "predictions", predictions,
+                           [&](std::span<const model::Photo> photos, extattn::Workspace& workspace,
+                               const runtime::Team& team) {
+                             return classifier->classifier.classify(photos, top, workspace, team);
+                           });
 }
 
 size_t extattn_embedding_size(const extattn_classifier* classifier) {
@@ -172,11 +186,12 @@ size_t extattn_embedding_size(const extattn_classifier* classifier) {
 extattn_status extattn_embed(const extattn_classifier* classifier, const extattn_image* images,
                              size_t count, float* embeddings) {
   EXTATTN_TRY(runtime::check_not_null("classifier", classifier));
-  return model::run_on_all(
-      *classifier, images, count, extattn_embedding_size(classifier), "embeddings", embeddings,
-      [&](const model::Photo& photo, extattn::Workspace& workspace, const runtime::Team& team) {
-        return classifier->classifier.embed(photo, workspace, team);
-      });
+  return model::run_on_all(*classifier, images, count, extattn_embedding_size(classifier),
+                           "embeddings", embeddings,
+                           [&](std::span<const model::Photo> photos, extattn::Workspace& workspace,
+                               const runtime::Team& team) {
+                             return classifier->classifier.embed(photos, workspace, team);
+                           });
 }
 
 extattn_status extattn_find_model(const char* model, char* path, size_t bytes) {

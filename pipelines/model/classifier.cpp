@@ -53,9 +53,9 @@ std::vector<Prediction> likeliest(const runtime::Target& target, Scores kind,
 }  // namespace
 
 Classifier::Classifier(const fs::path& model, const fs::path& labels,
-                       const runtime::Hardware& hardware)
+                       const runtime::Hardware& hardware, std::size_t size)
     : target_(hardware.cpu.target) {
-  ModelSource source(model);
+  ModelSource source(model, size);
   config_ = source.config();
   why_headless_ = source.why_headless();
   if (!labels.empty()) {
@@ -74,40 +74,55 @@ std::vector<std::uint8_t> Classifier::frame(const Photo& photo, Size size,
   return framed(*target_, config_.preprocessing, photo, size, team);
 }
 
-std::vector<float> Classifier::prepare(const Photo& photo, const runtime::Team& team) const {
+std::vector<float> Classifier::prepare(std::span<const Photo> photos,
+                                       const runtime::Team& team) const {
   using runtime::Rows;
   using runtime::view;
   const Preprocessing& steps = config_.preprocessing;
-  std::vector<std::uint8_t> resized = frame(photo, steps.input, team);
-  const std::size_t pixels = resized.size() / kColours;
-  std::vector<float> input(resized.size());
-  target_->standardise(view(Rows<std::uint8_t>{resized.data(), kColours}, kColours, pixels),
-                       view(steps.mean.data(), kColours), view(steps.deviation.data(), kColours),
-                       view(Rows<float>{input.data(), kColours}, kColours, pixels));
+  const auto& patches = config_.architecture.patches;
+  const std::size_t pixels = steps.input.area();
+  const std::size_t each = network_->summary().input_floats;
+  std::vector<float> input(photos.size() * each);
+  std::vector<float> uncut(patches ? pixels * kColours : 0);
+  for (std::size_t i = 0; i < photos.size(); ++i) {
+    std::vector<std::uint8_t> resized = frame(photos[i], steps.input, team);
+    float* const own = &input[i * each];
+    target_->standardise(
+        view(Rows<std::uint8_t>{resized.data(), kColours}, kColours, pixels),
+        view(steps.mean.data(), kColours), view(steps.deviation.data(), kColours),
+        view(Rows<float>{patches ? uncut.data() : own, kColours}, kColours, pixels));
+    if (patches) std::ranges::copy(cut_into_patches(uncut, steps.input, *patches), own);
+  }
   return input;
 }
 
-std::vector<Prediction> Classifier::classify(const Photo& photo, std::size_t top,
+std::vector<Prediction> Classifier::classify(std::span<const Photo> photos, std::size_t top,
                                              Workspace& workspace, const runtime::Team& team,
                                              std::vector<float>* attention) const {
   const std::size_t classes = config_.labels.size();
-  const Network::Summary& summary = network_->summary();
-  const std::size_t before_attention = classes + summary.embedding_floats;
-  std::vector<float> output(attention != nullptr ? before_attention + summary.attention_floats
-                                                 : classes);
-  network_->run(prepare(photo, team), output, workspace, team, nullptr);
-  if (attention != nullptr)
-    attention->assign(output.data() + before_attention, output.data() + output.size());
-  return likeliest(*target_, config_.architecture.scores, {output.data(), classes}, top);
+  std::vector<float> logits(photos.size() * classes);
+  Network::Results results{.logits = logits};
+  if (attention != nullptr) {
+    attention->resize(network_->summary().attention_floats);
+    results.attention = *attention;
+  }
+  network_->run(prepare(photos, team), results, workspace, team);
+  std::vector<Prediction> predictions;
+  for (std::size_t i = 0; i < photos.size(); ++i) {
+    const std::vector<Prediction> own =
+        likeliest(*target_, config_.architecture.scores,
+                  std::span(logits).subspan(i * classes, classes), top);
+    predictions.insert(predictions.end(), own.begin(), own.end());
+  }
+  return predictions;
 }
 
-std::vector<float> Classifier::embed(const Photo& photo, Workspace& workspace,
+std::vector<float> Classifier::embed(std::span<const Photo> photos, Workspace& workspace,
                                      const runtime::Team& team) const {
-  std::vector<float> output(config_.labels.size() + network_->summary().embedding_floats);
-  network_->run(prepare(photo, team), output, workspace, team, nullptr);
-  output.erase(output.begin(), output.begin() + std::ssize(config_.labels));
-  require_finite(output);
-  return output;
+  std::vector<float> embeddings(photos.size() * network_->summary().embedding_floats);
+  network_->run(prepare(photos, team), {.embeddings = embeddings}, workspace, team);
+  require_finite(embeddings);
+  return embeddings;
 }
 
 }  // namespace extattn::model

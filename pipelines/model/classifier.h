@@ -8,11 +8,13 @@
 #include <extattn/extattn.hpp>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "pipelines/graph/network.h"
 #include "pipelines/model/framing.h"
-#include "pipelines/model/network.h"
+#include "runtime/api/hardware.h"
 
 namespace extattn::model {
 
@@ -22,9 +24,10 @@ using Prediction = extattn_prediction;
 class Classifier {
  public:
   // `model` is a file, a pretrained model's folder or its name in the Hugging Face cache. `labels`,
-  // unless it is empty, is a file of names for the classes. An error names the file and the cause.
+  // unless it is empty, is a file of names for the classes. `size`, unless it is 0, is the side
+  // of the network's input. An error names the file and the cause.
   Classifier(const std::filesystem::path& model, const std::filesystem::path& labels,
-             const runtime::Hardware& hardware);
+             const runtime::Hardware& hardware, std::size_t size = 0);
 
   [[nodiscard]] const Config& config() const { return config_; }
   [[nodiscard]] const Network& network() const { return *network_; }
@@ -36,18 +39,19 @@ class Classifier {
   [[nodiscard]] std::vector<std::uint8_t> frame(const Photo& photo, Size size,
                                                 const runtime::Team& team = {}) const;
 
-  // The `top` likeliest classes, likeliest first. `attention`, if it is not null, gets the weights
-  // of each of the network's memories.
-  std::vector<Prediction> classify(const Photo& photo, std::size_t top, Workspace& workspace,
-                                   const runtime::Team& team,
+  // Each photo's `top` likeliest classes, likeliest first. The photos are one batch. `attention`,
+  // if it is not null, gets the weights of each of the network's memories, for a single photo.
+  std::vector<Prediction> classify(std::span<const Photo> photos, std::size_t top,
+                                   Workspace& workspace, const runtime::Team& team,
                                    std::vector<float>* attention = nullptr) const;
 
   // What the head reads.
-  std::vector<float> embed(const Photo& photo, Workspace& workspace,
+  std::vector<float> embed(std::span<const Photo> photos, Workspace& workspace,
                            const runtime::Team& team) const;
 
   // The network's input.
-  [[nodiscard]] std::vector<float> prepare(const Photo& photo, const runtime::Team& team) const;
+  [[nodiscard]] std::vector<float> prepare(std::span<const Photo> photos,
+                                           const runtime::Team& team) const;
 
  private:
   const runtime::Target* target_;

@@ -2,16 +2,12 @@
 
 #include <algorithm>
 
+#include "pipelines/importers/backbones.h"
 #include "pipelines/model/json.h"
 #include "runtime/common/form.h"
 
 namespace extattn::model {
 namespace {
-
-// A small file could otherwise ask for any amount of memory. A pixel counts as at least a cache
-// line.
-constexpr std::size_t kMaxStemValues = std::size_t{1} << 28;
-constexpr std::size_t kLeastCountedChannels = 16;
 
 std::size_t width_of(const Field& field) { return field.integer(1, runtime::kMaxWidth); }
 
@@ -46,11 +42,13 @@ BlockConfig parse_block(const Field& block, bool has_prefix) {
   enum class Kind : std::uint8_t { self, external, hybrid };
   const auto kind = block["attention"].one_of<Kind>(
       {{"self", Kind::self}, {"external", Kind::external}, {"hybrid", Kind::hybrid}});
-  BlockConfig config{
-      .mlp_channels = width_of(block["mlp_channels"]),
-      .has_input_norm = block.flag_or("input_norm", false),
-      .activation = block.named_or("activation", Activation::gelu, kActivationNames)};
-  std::vector<std::string_view> keys{"attention", "mlp_channels", "input_norm", "activation"};
+  BlockConfig config{.mlp_channels = width_of(block["mlp_channels"]),
+                     .has_input_norm = block.flag_or("input_norm", false),
+                     .activation = block.named_or("activation", Activation::gelu, kActivationNames),
+                     .mlp_kernel = block.integer_or("mlp_kernel", 0, 3, kMaxInputSide)};
+  if (config.mlp_kernel != 0 && config.mlp_kernel % 2 == 0) block["mlp_kernel"].refuse("odd");
+  std::vector<std::string_view> keys{"attention", "mlp_channels", "input_norm", "activation",
+                                     "mlp_kernel"};
   if (kind != Kind::self) {
     config.external = parse_external(block);
     keys.insert(keys.end(), {"slots", "norm", "heads", "head_mode", "eps",
@@ -76,7 +74,28 @@ Size parse_size(const Field& field) {
   return {field["width"].integer(1, kMaxInputSide), field["height"].integer(1, kMaxInputSide)};
 }
 
+std::vector<BlockConfig> parse_blocks(const Field& field, std::size_t least, bool has_prefix) {
+  std::vector<BlockConfig> blocks;
+  for (const Field& block : field.elements(least, kMaxLayers))
+    blocks.push_back(parse_block(block, has_prefix));
+  return blocks;
+}
+
+Architecture parse_with_backbone(const Field& field) {
+  field.allow_only({"backbone", "blocks", "norm_eps", "scores"});
+  Backbone backbone = read_backbone(field["backbone"]);
+  if (const auto replaced = field["backbone"].find("replaced")) {
+    for (const std::string& name : replaced->keys())
+      backbone.replaced[name] = parse_blocks((*replaced)[name], 1, false);
+  }
+  return {.blocks = parse_blocks(field["blocks"], 0, false),
+          .norm_eps = field["norm_eps"].positive_number(),
+          .scores = field.named_or("scores", Scores::softmax, kScoresNames),
+          .backbone = std::move(backbone)};
+}
+
 Architecture parse_architecture(const Field& field) {
+  if (field.find("backbone")) return parse_with_backbone(field);
   field.allow_only({"stem", "blocks", "norm_eps", "class_token", "registers", "pool",
                     "pools_prefix", "final_norm", "scores", "patches"});
   Architecture architecture{
@@ -87,9 +106,12 @@ Architecture parse_architecture(const Field& field) {
       .pools_prefix = field.flag_or("pools_prefix", true),
       .final_norm = field.named_or("final_norm", FinalNorm::before_pool, kFinalNormNames),
       .scores = field.named_or("scores", Scores::softmax, kScoresNames)};
-  if (architecture.pool == Pool::class_token && !architecture.has_class_token) {
+  if ((architecture.pool == Pool::class_token || architecture.pool == Pool::class_and_mean) &&
+      !architecture.has_class_token) {
     field["pool"].refuse("mean where there is no class token");
   }
+  if (architecture.pool == Pool::class_and_mean && architecture.final_norm == FinalNorm::after_pool)
+    field["final_norm"].refuse("before_pool or none where the pool is class_and_mean");
   if (const auto patches = field.find("patches")) {
     patches->allow_only({"width", "height", "pad"});
     architecture.patches = {parse_size(*patches), patches->flag_or("pad", false)};
@@ -100,9 +122,7 @@ Architecture parse_architecture(const Field& field) {
   if (architecture.stem.back().activation != Activation::none) {
     stem.back()["activation"].refuse("none");
   }
-  for (const Field& block : field["blocks"].elements(0, kMaxLayers)) {
-    architecture.blocks.push_back(parse_block(block, architecture.prefix_tokens() > 0));
-  }
+  architecture.blocks = parse_blocks(field["blocks"], 0, architecture.prefix_tokens() > 0);
   return architecture;
 }
 
@@ -157,26 +177,16 @@ Size Patches::grid(Size image) const {
   return {count(image.width, size.width), count(image.height, size.height)};
 }
 
-std::vector<runtime::ConvolutionShape> Config::stem_shapes() const {
-  std::vector<runtime::ConvolutionShape> shapes;
-  const auto& patches = architecture.patches;
-  Size size = patches ? patches->grid(preprocessing.input) : preprocessing.input;
-  const std::size_t colours = patches ? patches->channels() : kColours;
-  std::size_t values = 0;
-  for (const auto& [channels, kernel, stride, padding, activation] : architecture.stem) {
-    const std::size_t inputs = shapes.empty() ? colours : shapes.back().out_channels;
-    const runtime::ConvolutionShape shape{size.height, size.width, inputs, channels,
-                                          kernel,      stride,     padding};
-    check(shape.check());
-    size = {shape.out_width(), shape.out_height()};
-    values += shape.out_pixels() * std::max(channels, kLeastCountedChannels);
-    if (values > kMaxStemValues) {
-      throw Error("the stem makes more than " + std::to_string(kMaxStemValues) + " values",
-                  EXTATTN_UNSUPPORTED);
-    }
-    shapes.push_back(shape);
+Preprocessing Preprocessing::at_size(std::size_t side) const {
+  Preprocessing steps = *this;
+  steps.input = {side, side};
+  steps.resized = {std::max<std::size_t>(resized.width * side / input.width, 1),
+                   std::max<std::size_t>(resized.height * side / input.height, 1)};
+  if (shorter_side != 0) {
+    steps.shorter_side =
+        std::max<std::size_t>(shorter_side * side / std::max(input.width, input.height), 1);
   }
-  return shapes;
+  return steps;
 }
 
 bool has_own_format(const Safetensors& file) {
@@ -188,7 +198,7 @@ Config read_config(const Safetensors& file) {
     throw Error("not an extattn model: its format is \"" + format + "\"");
   }
   if (const std::string& version = file.metadata("format_version");
-      version != "1" && version != "2" && version != kFormatVersion) {
+      version != "1" && version != "2" && version != "3" && version != kFormatVersion) {
     throw Error("its format version is \"" + version + "\", but this extattn reads versions 1 to " +
                     kFormatVersion,
                 EXTATTN_UNSUPPORTED);

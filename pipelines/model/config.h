@@ -5,13 +5,13 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "generators/plan/constants.h"
 #include "pipelines/model/safetensors.h"
-#include "runtime/cpu/convolution.h"
 #include "runtime/cpu/resize.h"
 
 namespace extattn::model {
@@ -19,7 +19,7 @@ namespace extattn::model {
 class Field;
 
 inline constexpr const char* kFormat = "extattn-classifier";
-inline constexpr const char* kFormatVersion = "3";
+inline constexpr const char* kFormatVersion = "4";
 
 inline constexpr std::size_t kMaxRegisters = 1024;
 inline constexpr std::size_t kMaxLayers = 1024;
@@ -56,13 +56,21 @@ struct BlockConfig {
   extattn_low_pass over = EXTATTN_OVER_TOKENS;
   bool has_input_norm = false;
   Activation activation = Activation::gelu;  // of the MLP
+  std::size_t mlp_kernel = 0;                // of a depthwise convolution in the MLP, if it has one
 };
 
-struct Size {
-  std::size_t width;
-  std::size_t height;
+enum class Library : std::uint8_t { timm, transformers };
+enum class Family : std::uint8_t { resnet, mobilenet, mobilevit };
 
-  bool operator==(const Size&) const = default;
+// A convolutional network as another library builds it.
+struct Backbone {
+  Library library;
+  std::string name;
+  Family family;
+  std::map<std::string, std::string> arguments;  // each in JSON
+  bool strides_in_first_stage = false;
+  bool strides_in_first_layer = false;                       // of a bottleneck
+  std::map<std::string, std::vector<BlockConfig>> replaced;  // by the name of the library's block
 };
 
 // Each becomes one pixel before the stem, whose kernels can only be square.
@@ -74,19 +82,21 @@ struct Patches {
   [[nodiscard]] std::size_t channels() const { return kColours * size.width * size.height; }
 };
 
-enum class Pool : std::uint8_t { mean, class_token, max, mean_max };
+enum class Pool : std::uint8_t { mean, class_token, max, mean_max, class_and_mean };
 enum class FinalNorm : std::uint8_t { before_pool, after_pool, none };
 enum class Scores : std::uint8_t { softmax, sigmoid, none };
 enum class Fit : std::uint8_t { stretch, cover, contain };
 
 // What a model file calls each, in the order of its enum.
-inline constexpr std::array kActivationNames{"none", "relu", "gelu"};
-inline constexpr std::array kPoolNames{"mean", "class", "max", "mean_max"};
+inline constexpr std::array kActivationNames{"none", "relu", "gelu", "hardswish", "silu"};
+inline constexpr std::array kLibraryNames{"timm", "transformers"};
+inline constexpr std::array kPoolNames{"mean", "class", "max", "mean_max", "class_and_mean"};
 inline constexpr std::array kFinalNormNames{"before_pool", "after_pool", "none"};
 inline constexpr std::array kScoresNames{"softmax", "sigmoid", "none"};
 inline constexpr std::array kFitNames{"stretch", "cover", "contain"};
 inline constexpr std::array kFilterNames{"bilinear", "bicubic", "lanczos", "box", "hamming"};
 
+// With a backbone, the blocks follow its last feature map, and only the eps and the scores apply.
 struct Architecture {
   std::vector<StemLayerConfig> stem;
   std::vector<BlockConfig> blocks;
@@ -98,6 +108,7 @@ struct Architecture {
   FinalNorm final_norm = FinalNorm::before_pool;
   Scores scores = Scores::softmax;
   std::optional<Patches> patches;
+  std::optional<Backbone> backbone;
 
   // The learnt tokens, which come before the grid's.
   [[nodiscard]] std::size_t prefix_tokens() const { return (has_class_token ? 1 : 0) + registers; }
@@ -115,6 +126,9 @@ struct Preprocessing {
   std::array<float, kColours> mean;
   std::array<float, kColours> deviation;
 
+  // For a square input, which is the same share of the resized image.
+  [[nodiscard]] Preprocessing at_size(std::size_t side) const;
+
   // A photo that is decoded reduced keeps sides this long, so that the filter still does the rest.
   // Below 256, the decoder's rounding of the size would move the picture too far.
   [[nodiscard]] std::size_t least_decoded_side() const {
@@ -127,9 +141,6 @@ struct Config {
   Architecture architecture;
   Preprocessing preprocessing;
   std::vector<std::string> labels;
-
-  // The shape of each stem layer. Refuses a stem past the limits.
-  [[nodiscard]] std::vector<runtime::ConvolutionShape> stem_shapes() const;
 };
 
 bool has_own_format(const Safetensors& file);

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "pipelines/error.h"
+#include "pipelines/importers/pretrained.h"
 #include "pipelines/input_file.h"
-#include "pipelines/model/pretrained.h"
 
 namespace extattn::model {
 namespace {

@@ -165,6 +165,13 @@ const std::string& Field::text() const {
   return value_->get_ref<const std::string&>();
 }
 
+std::vector<std::string> Field::keys() const {
+  if (!value_->is_object()) refuse("an object");
+  std::vector<std::string> all;
+  for (const auto& item : value_->items()) all.push_back(item.key());
+  return all;
+}
+
 void Field::allow_only(const std::vector<std::string_view>& keys) const {
   if (!value_->is_object()) refuse("an object");
   for (const auto& item : value_->items()) {

@@ -54,6 +54,8 @@ class Field {
   [[nodiscard]] float number() const;
   [[nodiscard]] float positive_number() const;
   [[nodiscard]] const std::string& text() const;
+  [[nodiscard]] std::string as_json() const { return value_->dump(); }
+  [[nodiscard]] std::vector<std::string> keys() const;
 
   template <typename T>
   [[nodiscard]] T one_of(const std::vector<std::pair<std::string_view, T>>& choices) const {

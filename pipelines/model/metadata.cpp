@@ -21,7 +21,8 @@ string name(Enum choice, std::span<const char* const> names) {
 }
 
 // A member whose value is empty is left out.
-string object(std::initializer_list<std::pair<const char*, string>> members) {
+template <typename Members = std::initializer_list<std::pair<const char*, string>>>
+string object(const Members& members) {
   string joined;
   for (const auto& [key, value] : members) {
     if (!value.empty()) joined += (joined.empty() ? "" : ",") + text(key) + ":" + value;
@@ -64,6 +65,14 @@ string patches_text(const Patches& patches) {
 }
 
 string architecture_text(const Architecture& architecture) {
+  if (const auto& backbone = architecture.backbone) {
+    return object({{"backbone", object({{"library", name(backbone->library, kLibraryNames)},
+                                        {"name", text(backbone->name)},
+                                        {"arguments", object(backbone->arguments)}})},
+                   {"blocks", "[]"},
+                   {"norm_eps", text(architecture.norm_eps)},
+                   {"scores", name(architecture.scores, kScoresNames)}});
+  }
   return object({{"patches", architecture.patches ? patches_text(*architecture.patches) : ""},
                  {"stem", list(architecture.stem, stem_layer_text)},
                  {"blocks", list(architecture.blocks, block_text)},
@@ -96,7 +105,7 @@ string preprocessing_text(const Preprocessing& steps) {
 
 }  // namespace
 
-Metadata metadata_of_vit(const Config& config) {
+Metadata metadata_of_pretrained(const Config& config) {
   return {{"format", kFormat},
           {"format_version", kFormatVersion},
           {"architecture", architecture_text(config.architecture)},

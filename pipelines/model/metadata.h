@@ -4,7 +4,7 @@
 
 namespace extattn::model {
 
-// What a model file would say of a network that has only self-attention.
-Metadata metadata_of_vit(const Config& config);
+// What a model file would say of a pretrained model, which has no attention but its own.
+Metadata metadata_of_pretrained(const Config& config);
 
 }  // namespace extattn::model

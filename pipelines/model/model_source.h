@@ -6,16 +6,17 @@
 #include <optional>
 #include <string>
 
+#include "pipelines/graph/network.h"
+#include "pipelines/importers/pretrained.h"
 #include "pipelines/model/metadata.h"
-#include "pipelines/model/network.h"
-#include "pipelines/model/pretrained.h"
 
 namespace extattn::model {
 
 // An error names the file and the cause.
 class ModelSource {
  public:
-  explicit ModelSource(const std::filesystem::path& path_or_name);
+  // `size` is the side of the network's input, or 0 for the model's own.
+  explicit ModelSource(const std::filesystem::path& path_or_name, std::size_t size = 0);
 
   [[nodiscard]] const Config& config() const { return config_; }
   [[nodiscard]] Metadata metadata() const;
@@ -28,7 +29,9 @@ class ModelSource {
 
  private:
   void read_folder(const std::filesystem::path& folder);
+  [[nodiscard]] std::unique_ptr<Weights> open_weights() const;
 
+  std::size_t size_;
   std::filesystem::path path_;
   std::unique_ptr<Safetensors> file_;
   std::optional<Pretrained> pretrained_;

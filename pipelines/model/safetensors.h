@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "pipelines/graph/tensors.h"
 #include "pipelines/input_file.h"
 
 namespace extattn::model {
 
-using Shape = std::vector<std::size_t>;
 using Metadata = std::map<std::string, std::string>;
 
 // Opening checks the whole header against the file. Tensors are then read one at a time.
@@ -23,6 +23,11 @@ class Safetensors {
   [[nodiscard]] const std::string& metadata(const std::string& key) const;
 
   [[nodiscard]] bool has(const std::string& name) const { return tensors_.contains(name); }
+
+  [[nodiscard]] bool has_any_under(const std::string& prefix) const {
+    const auto first = tensors_.lower_bound(prefix);
+    return first != tensors_.end() && first->first.starts_with(prefix);
+  }
 
   // Empty if the tensor is missing.
   [[nodiscard]] Shape shape(const std::string& name) const {

@@ -1,59 +1,55 @@
 // A model's tensors by the names of docs/model-format.md.
 #pragma once
 
-#include <cstddef>
 #include <functional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "pipelines/graph/graph.h"
 #include "pipelines/model/safetensors.h"
 
 namespace extattn::model {
 
-// Reads a file in extattn's own format, unless a subclass translates another.
-class Weights {
+// Reads a file as it is, unless a subclass changes the values.
+class Weights : public WeightSource {
  public:
   using Observer = std::function<void(const std::string& name, const Shape&, const float* values)>;
 
-  explicit Weights(Safetensors& file) : file_(&file) {}
-  Weights(const Weights&) = delete;
-  Weights& operator=(const Weights&) = delete;
-  virtual ~Weights() = default;
+  explicit Weights(Safetensors& file, Naming in_file = std::identity{})
+      : file_(&file), in_file_(std::move(in_file)) {}
 
   // It is shown each tensor that is taken from now on.
   void show_to(Observer observer) { observer_ = std::move(observer); }
 
-  std::vector<float> take(const std::string& name, const Shape& shape) {
+  [[nodiscard]] bool has(const std::string& name) const override {
+    return file_->has(in_file_(name));
+  }
+
+  // Empty if the tensor is missing.
+  [[nodiscard]] Shape shape(const std::string& name) const { return file_->shape(in_file_(name)); }
+
+  void drop(const std::string& name) { file_->drop(in_file_(name)); }
+
+  std::vector<float> take(const std::string& name, const Shape& shape) final {
     std::vector<float> values = read(name, shape);
-    count_ += values.size();
     if (observer_) observer_(name, shape, values.data());
     return values;
   }
 
-  // Empty if the model has no such tensor.
-  std::vector<float> take_if_present(const std::string& name, const Shape& shape) {
-    return has(name) ? take(name, shape) : std::vector<float>{};
-  }
-
-  // The values taken so far.
-  [[nodiscard]] std::size_t count() const { return count_; }
-
  protected:
   [[nodiscard]] Safetensors& file() const { return *file_; }
 
- private:
-  [[nodiscard]] virtual bool has(const std::string& name) const { return file_->has(name); }
-
   virtual std::vector<float> read(const std::string& name, const Shape& shape) {
     std::vector<float> values;
-    file_->take(name, shape, values);
+    file_->take(in_file_(name), shape, values);
     return values;
   }
 
+ private:
   Safetensors* file_;
+  Naming in_file_;
   Observer observer_;
-  std::size_t count_ = 0;
 };
 
 }  // namespace extattn::model

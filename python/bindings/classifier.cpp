@@ -35,14 +35,16 @@ std::vector<extattn_image> images_of(const Arrays& arrays) {
 class Classifier {
  public:
   Classifier(const nb::bytes& model, const nb::bytes& labels, int precision, int threads,
-             const std::optional<std::string>& target) {
+             const std::optional<std::string>& target, size_t size) {
     const extattn_options options{.threads = threads,
                                   .target = target ? target->c_str() : nullptr,
                                   .precision = static_cast<extattn_precision>(precision)};
     const char* const model_path = model.c_str();
     const char* const labels_path = labels.size() > 0 ? labels.c_str() : nullptr;
     extattn_classifier* loaded = nullptr;
-    call([&] { return extattn_load_classifier(model_path, labels_path, &options, &loaded); });
+    call([&] {
+      return extattn_load_classifier_at_size(model_path, labels_path, size, &options, &loaded);
+    });
     handle_.reset(loaded);
   }
 
@@ -87,9 +89,9 @@ class Classifier {
 
 void define_classifier(const nb::module_& module) {
   nb::class_<Classifier>(module, "Classifier")
-      .def(nb::init<const nb::bytes&, const nb::bytes&, int, int,
-                    const std::optional<std::string>&>(),
-           "model"_a, "labels"_a, "precision"_a, "threads"_a, "target"_a.none())
+      .def(nb::init<const nb::bytes&, const nb::bytes&, int, int, const std::optional<std::string>&,
+                    size_t>(),
+           "model"_a, "labels"_a, "precision"_a, "threads"_a, "target"_a.none(), "size"_a)
       .def("labels", &Classifier::labels)
       .def("embedding_size", &Classifier::embedding_size)
       .def("embed", &Classifier::embed, "images"_a)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ._arrays import dense_copy
 from ._form import PRECISIONS, choice, count
-from ._hub_cache import find_model
+from ._hub_cache import bundled_model, find_model
 from ._loaded_model import LoadedModel, Settings
 
 # extattn_prediction
@@ -33,11 +33,6 @@ _PART_BYTES = 32 << 20
 class Prediction(NamedTuple):
     label: str
     probability: float
-
-
-def _default_model() -> Path:
-    package, name = Path(__file__).parent, "cifar10.safetensors"
-    return package / name if (package / name).exists() else package.parents[1] / "models" / name
 
 
 def _existing(path: str | os.PathLike[str]) -> Path:
@@ -85,9 +80,10 @@ def _part_length(seconds_each: float, workers: int) -> int:
 
 
 class Classifier:
-    """A model file, or a transformers or timm ViT. By default, the CIFAR-10 model.
+    """A model file, "imagenet" (the default), "cifar10", or a model of transformers or timm.
 
-    A ViT is given by its folder, or by its name in the Hugging Face cache.
+    The last is given by its folder, or by its name in the Hugging Face cache. `size` is the side of
+    the network's input, if that is not to be the model's own.
 
     An image is uint8 [H, W, 3] RGB, [H, W, 4] RGBA, [H, W] grey or a Pillow image, of any size.
     A list of images or a [B, H, W, C] array gives a result for each.
@@ -100,13 +96,17 @@ class Classifier:
         model: str | os.PathLike[str] | None = None,
         *,
         labels: str | os.PathLike[str] | None = None,
+        size: int | None = None,
         precision: str = "f32",
         threads: int = 0,
         target: str | None = None,
     ) -> None:
-        model = find_model(_default_model() if model is None else model)
+        model = find_model(bundled_model("imagenet") if model is None else model)
         settings = Settings(
-            choice("precision", precision, PRECISIONS), count("threads", threads, 0), target
+            choice("precision", precision, PRECISIONS),
+            count("threads", threads, 0),
+            target,
+            0 if size is None else count("size", size),
         )
         self._model = LoadedModel(model, None if labels is None else _existing(labels), settings)
         self.labels = tuple(self._model.native.labels())

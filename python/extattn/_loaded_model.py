@@ -19,6 +19,7 @@ class Settings(NamedTuple):
     precision: int
     threads: int
     target: str | None
+    size: int
 
 
 def _version(status: os.stat_result) -> tuple[int, int, int]:
@@ -98,10 +99,10 @@ class LoadedModel:
 
 
 def _restore(
-    files: dict[str, list[bytes]], precision: int, threads: int, target: str | None
+    files: dict[str, list[bytes]], precision: int, threads: int, target: str | None, size: int = 0
 ) -> LoadedModel:
     with tempfile.TemporaryDirectory(prefix="extattn-") as folder:
         for name, pieces in files.items():
             with Path(folder, name).open("wb") as file:
                 file.writelines(pieces)
-        return LoadedModel(Path(folder), None, Settings(precision, threads, target))
+        return LoadedModel(Path(folder), None, Settings(precision, threads, target, size))

@@ -8,7 +8,7 @@ namespace extattn::runtime {
 // Where a product goes: y = activation(product + bias + residual).
 struct Destination {
   Rows<float> y;
-  const float* residual = nullptr;  // laid out as y, and may be y
+  const float* residual = nullptr;  // laid out as y, and may be y. See may_follow_residual
   Activation activation = Activation::none;
 
   [[nodiscard]] Destination from(size_t row, size_t column = 0) const {

@@ -2,72 +2,57 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 
 #include "runtime/common/view.h"
 
 namespace extattn::runtime {
 namespace {
 
-// The pixels that meet each strip of the filters before the next is loaded.
-constexpr size_t kPixelsTogether = 3 * kTokenGroup;
+constexpr Linear::Uses kUses{.may_pair = false};
 
-// A pixel must be whole words. Failing that, bf16 will do if each line of each patch is.
-extattn_precision precision_for(const Cpu& cpu, const ConvolutionShape& shape) {
-  if (shape.in_channels % choose_products(*cpu.target, cpu.precision).group == 0)
-    return cpu.precision;
-  const bool are_even = (shape.kernel | shape.stride | shape.width) % 2 == 0;
-  return are_even ? EXTATTN_BF16 : EXTATTN_F32;
+// The one that the product will really have. A ViT's patches are a small part of its work and the
+// source of every token, so they keep 16 bits.
+Cpu with_precision_for(Cpu cpu, const ConvolutionShape& shape) {
+  if (shape.kernel == shape.stride && shape.in_channels == kColours)
+    cpu.precision = std::min(cpu.precision, EXTATTN_BF16);
+  const size_t depth = shape.kernel * shape.kernel * shape.in_channels;
+  const Linear product(cpu, shape.out_channels, depth, 1, kUses);
+  return {cpu.target, static_cast<extattn_precision>(product.products().arithmetic)};
 }
 
 }  // namespace
 
-Status ConvolutionShape::check() const {
-  for (const size_t size : {height, width, in_channels, out_channels, kernel, stride}) {
-    EXTATTN_TRY(check_width("each size of a convolution", size));
-  }
-  if (padding >= kernel || kernel > padded(std::min(height, width))) {
-    return fail(EXTATTN_INVALID_ARGUMENT,
-                "a kernel of %zu with padding %zu does not fit an image of %zu x %zu", kernel,
-                padding, width, height);
-  }
-  const size_t pixels = padded(height) * padded(width);
-  if (saturating_multiply(pixels, in_channels) > kMaxTableIndex) {
-    return fail(EXTATTN_UNSUPPORTED, "a convolution's input must hold at most %d values",
-                kMaxTableIndex);
-  }
-  return EXTATTN_OK;
-}
-
-Status Convolution::init(const Cpu& cpu, const ConvolutionShape& shape, const float* weights,
-                         const float* bias) {
+Status Convolution::init(const Cpu& cpu, const ConvolutionShape& shape, size_t pixel_stride,
+                         const float* weights, const float* bias) {
   EXTATTN_TRY(shape.check());
   shape_ = shape;
+  pixel_stride_ = pixel_stride;
 
-  // The image is channels-last, so each filter must be too. A word of the image holds neighbours,
-  // which a filter's words take from equal runs.
-  const size_t taps = shape.kernel * shape.kernel;
-  const size_t depth = taps * shape.in_channels;
-  const Cpu narrowed{cpu.target, precision_for(cpu, shape)};
-  const Linear::Uses uses{.may_pair = false};
-  const size_t group = Linear(narrowed, shape.out_channels, depth, 1, uses).products().group;
+  // The image is channels-last, so each filter must be too, with zeros that make each of its lines
+  // whole words. A word of the image holds neighbours, which a filter's words take from equal runs.
+  const Cpu narrowed = with_precision_for(cpu, shape);
+  const PowerOfTwo group = choose_products(*cpu.target, narrowed.precision).group;
+  const size_t line = round_up(shape.kernel * shape.in_channels, group);
+  const size_t depth = shape.kernel * line;
   Owned<float> filters;
   EXTATTN_TRY(filters.assign(shape.out_channels * depth));
   for (size_t filter = 0; filter < shape.out_channels * depth; filter += depth) {
-    for (size_t k = 0; k < depth; ++k) {
-      const size_t at = (k % taps * shape.in_channels) + (k / taps);
-      filters.data()[filter + (at % group * (depth / group)) + (at / group)] = weights[filter + k];
+    for (size_t channel = 0; channel < shape.in_channels; ++channel) {
+      for (size_t y = 0; y < shape.kernel; ++y) {
+        for (size_t x = 0; x < shape.kernel; ++x) {
+          const size_t at = (y * line) + (x * shape.in_channels) + channel;
+          filters.data()[filter + (at % group * (depth / group)) + (at / group)] = *weights++;
+        }
+      }
     }
   }
   EXTATTN_TRY(
-      linear_.init(narrowed, {filters.data(), depth}, bias, shape.out_channels, depth, uses));
+      linear_.init(narrowed, {filters.data(), depth}, bias, shape.out_channels, depth, kUses));
 
   if (linear_.is_narrow()) {
     const std::array<float, sizeof(Word)> zeros{};
     std::array<float, kTokenTerms> terms{};
-    Word word = 0;
-    quantise(zeros.data(), linear_.products().group, {&word, nullptr, terms.data()});
-    zero_ = std::bit_cast<std::array<Half, 2>>(word)[0];
+    quantise(zeros.data(), group, {.quantised = &zeros_, .terms = terms.data()});
   }
 
   EXTATTN_TRY(corners_.assign(shape.out_pixels()));
@@ -75,18 +60,18 @@ Status Convolution::init(const Cpu& cpu, const ConvolutionShape& shape, const fl
     const size_t top = pixel / shape.out_width() * shape.stride;
     const size_t left = pixel % shape.out_width() * shape.stride;
     corners_.data()[pixel] =
-        static_cast<std::int32_t>((top * padded_line()) + (left * shape.in_channels)) /
-        static_cast<std::int32_t>(linear_.products().group);
+        static_cast<std::int32_t>((top * padded_line()) + (left * shape.in_channels));
   }
   return EXTATTN_OK;
 }
 
+// The last line of the last patch may read on to the end of a word.
 Convolution::Scratch Convolution::take_scratch(Arena& arena) const {
   const size_t group = linear_.products().group;
-  const size_t values = shape_.height * shape_.width * shape_.in_channels;
   const size_t padded_values = shape_.padded(shape_.height) * padded_line();
-  return {arena.take<Word>(linear_.is_narrow() ? 1 : 0, values / group).data,
-          arena.take<Word>(shape_.padding > 0 ? 1 : 0, padded_values / group).data,
+  return {arena.take(pixel_stride_ != shape_.in_channels ? 1 : 0, values()).data,
+          arena.take<Word>(linear_.is_narrow() ? 1 : 0, (values() / group) + 2).data,
+          arena.take<Word>(shape_.padding > 0 ? 1 : 0, (padded_values / group) + 2).data,
           arena.take(1, kTokenTerms).data};
 }
 
@@ -96,29 +81,38 @@ size_t Convolution::workspace_bytes() const {
   return arena.bytes();
 }
 
-void Convolution::quantise(const float* values, size_t count, const Scratch& scratch) const {
-  linear_.products().quantise_image(view(values, count), view(scratch.terms, 2),
+void Convolution::quantise(const float* floats, size_t count, const Scratch& scratch) const {
+  linear_.products().quantise_image(view(floats, count), view(scratch.terms, 2),
                                     view(scratch.quantised, count));
 }
 
-// Quantising comes first, so that there is less to copy.
+// Quantising comes before padding, so that there is less to copy.
+template <typename Value>
 Word* Convolution::prepare(const float* floats, const Scratch& scratch) const {
+  constexpr size_t spare = (sizeof(Word) / sizeof(Value)) - 1;
+  const auto zero = static_cast<Value>(zeros_);
+  if (const size_t channels = shape_.in_channels; pixel_stride_ != channels) {
+    for (size_t pixel = 0; pixel < shape_.height * shape_.width; ++pixel)
+      std::copy_n(floats + (pixel * pixel_stride_), channels, scratch.dense + (pixel * channels));
+    floats = scratch.dense;
+  }
   Word* image = Operand::plain({floats}).words.data;
   if (linear_.is_narrow()) {
-    quantise(floats, shape_.height * shape_.width * shape_.in_channels, scratch);
+    quantise(floats, values(), scratch);
     image = scratch.quantised;
+    std::fill_n(reinterpret_cast<Value*>(image) + values(), spare, zero);
   }
   if (shape_.padding == 0) return image;
-  const size_t pixel = shape_.in_channels * 2 / linear_.products().group;
-  const Rows<const Half> from{reinterpret_cast<const Half*>(image), shape_.width * pixel};
-  const Rows<Half> to{reinterpret_cast<Half*>(scratch.padded), shape_.padded(shape_.width) * pixel};
-  Half* written = to.data;
+  const Rows<const Value> from{reinterpret_cast<const Value*>(image),
+                               shape_.width * shape_.in_channels};
+  const Rows<Value> to{reinterpret_cast<Value*>(scratch.padded), padded_line()};
+  Value* written = to.data;
   for (size_t y = 0; y < shape_.height; ++y) {
-    Half* const start = to[y + shape_.padding] + (shape_.padding * pixel);
-    std::fill(written, start, zero_);
+    Value* const start = to[y + shape_.padding] + (shape_.padding * shape_.in_channels);
+    std::fill(written, start, zero);
     written = std::copy_n(from[y], from.stride, start);
   }
-  std::fill(written, to[shape_.padded(shape_.height)], zero_);
+  std::fill(written, to[shape_.padded(shape_.height)] + spare, zero);
   return scratch.padded;
 }
 
@@ -127,11 +121,16 @@ void Convolution::run(const float* image, const Destination& to, void* workspace
   Arena arena(workspace);
   const Scratch scratch = take_scratch(arena);
   const size_t group = linear_.products().group;
-  const Operand operand{{prepare(image, scratch), padded_line() / group}, {scratch.terms, 1}};
+  auto prepare_in_values = &Convolution::prepare<Word>;
+  if (group == 2) prepare_in_values = &Convolution::prepare<std::uint16_t>;
+  if (group == 4) prepare_in_values = &Convolution::prepare<std::uint8_t>;
+  const Operand operand{{(this->*prepare_in_values)(image, scratch), padded_line()},
+                        {scratch.terms, 1}};
   const size_t pixels = shape_.out_pixels();
-  team.for_work(pixels * linear_.outputs() * linear_.inputs() / group)
+  team.for_work(pixels * linear_.outputs() * linear_.words())
       .parallel_for(pixels, kMostTileRows, [&](size_t, Range part) {
-        part.in_steps(kPixelsTogether, [&](Range block) {
+        // These meet each strip of the filters before the next is loaded.
+        part.in_steps(linear_.is_tall() ? tall_step(part.size()) : kShortRows, [&](Range block) {
           linear_.convolve({operand, shape_.kernel, corners_.data() + block.begin}, block.size(),
                            to.from(block.begin));
         });

@@ -12,9 +12,6 @@ namespace {
 // More weights than this do not stay in a core's cache from one block of tokens to the next.
 constexpr size_t kMostCachedWords = size_t{1} << 16;
 
-// The tokens that meet weights which are in cache.
-constexpr size_t kShortRows = 3 * kTokenGroup;
-
 // Of the kernel `rotate`.
 constexpr size_t kRotatedParts = 8;
 
@@ -298,8 +295,7 @@ void Linear::convolve(const Patches& x, size_t pixels, const Destination& to) co
                    multiply(each.convolution, rows.size(), vectors.size(), words_ / x.lines,
                             weights.words, x.image, weights, strip.y.stride, lanes, strip.residual,
                             strip.residual != nullptr, strip.activation, x.image.words.data,
-                            x.image.words.stride * products_->group, x.lines,
-                            x.corners + rows.begin, strip.y.data);
+                            x.image.words.stride, x.lines, x.corners + rows.begin, strip.y.data);
                  });
 }
 

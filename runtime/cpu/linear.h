@@ -55,6 +55,9 @@ struct Ahead {
   }
 };
 
+// The tokens that meet weights which are in cache.
+inline constexpr size_t kShortRows = 3 * kTokenGroup;
+
 // Weights that no cache holds are used for up to this many tokens each time that they are loaded.
 inline constexpr size_t kTallRows = 17 * kTokenGroup;
 
@@ -88,9 +91,17 @@ class Linear {
   // layers' rows follow one another. The bias may be null.
   void fill(Tokens<const float> weights, const float* bias);
 
+  // From now on it writes whole vectors, which is faster, if rows this far apart have the room.
+  void pad_outputs_within(size_t stride) {
+    if (const size_t whole = round_up(outputs_, cpu_.target->lanes); whole <= stride)
+      outputs_ = whole;
+  }
+
   [[nodiscard]] const Products& products() const { return *products_; }
   [[nodiscard]] bool is_plain() const { return products_->arithmetic == Arithmetic::plain; }
   [[nodiscard]] bool is_narrow() const { return products_->group > 1; }
+  // Whether its weights are too many for a core's cache.
+  [[nodiscard]] bool is_tall() const;
   [[nodiscard]] size_t outputs() const { return outputs_; }
   [[nodiscard]] size_t inputs() const { return inputs_; }
   [[nodiscard]] size_t words() const { return words_; }
@@ -129,7 +140,7 @@ class Linear {
 
   // The product of a convolution. `image` is in this layer's numbers, with one set of terms.
   struct Patches {
-    Operand image;  // its stride is that of a line
+    Operand image;  // its stride is that of a line, in values
     size_t lines;
     const std::int32_t* corners;
   };
@@ -150,7 +161,6 @@ class Linear {
   void run_within(SizeLimit limit, Rows<const float> x, const Destination& to, size_t tokens,
                   float* scratch, size_t first_output) const;
   void quantise_weights(Lanes<const float> block, size_t vector, size_t vectors) const;
-  [[nodiscard]] bool is_tall() const;
   [[nodiscard]] bool rotates() const;
   // Gives x itself unless this layer rotates.
   [[nodiscard]] Rows<const float> rotate(Rows<const float> x, size_t rows, float* spare) const;

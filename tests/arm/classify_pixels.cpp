@@ -28,8 +28,8 @@ void classify(const std::vector<std::string>& arguments) {
     file >> word >> width >> height >> word;
     std::vector<std::uint8_t> bytes(width * height * kColours);
     file.ignore().read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes));
-    const model::Prediction best =
-        classifier.classify({{bytes.data(), width * kColours}, width, height}, 1, workspace, {})[0];
+    const model::Photo photo{{bytes.data(), width * kColours}, width, height};
+    const model::Prediction best = classifier.classify({&photo, 1}, 1, workspace, {})[0];
     std::printf("%zu %f\n", best.index, best.probability);
   }
 }

@@ -40,7 +40,8 @@ inline void load_and_classify(const std::filesystem::path& model,
     const std::array<std::uint8_t, 18> pixels{0, 90, 255, 7, 200};
     Workspace workspace;
     std::vector<float> attention;
-    classifier.classify({{pixels.data(), 9}, 3, 2}, 3, workspace, {}, &attention);
+    const model::Photo photo{{pixels.data(), 9}, 3, 2};
+    classifier.classify({&photo, 1}, 3, workspace, {}, &attention);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a refusal is a right result.
   }
 }

@@ -17,7 +17,10 @@ class GpuClassifier : public OnEachTarget {
     Floats outputs(classifier.config().labels.size() +
                    classifier.network().summary().embedding_floats);
     Workspace workspace;
-    classifier.network().run(image, outputs, workspace, {}, nullptr);
+    const size_t classes = classifier.config().labels.size();
+    classifier.network().run(
+        image, {std::span(outputs).first(classes), std::span(outputs).subspan(classes)}, workspace,
+        {});
     return outputs;
   }
 };

@@ -1,11 +1,11 @@
-"""extattn beside transformers and timm, on two published models."""
+"""extattn beside transformers and timm, on published models."""
 
 import numpy as np
 import pytest
 from saving import VIEWS
 
 from extattn import Classifier
-from peers.originals import MODELS, Original, download
+from peers.originals import CNNS, VITS, Original, download
 
 
 def assert_same_logits(folder):
@@ -15,7 +15,7 @@ def assert_same_logits(folder):
     return want
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", VITS)
 def test_a_real_model(extattn, tmp_path, name):
     folder = download(name)
     want = assert_same_logits(folder)
@@ -35,3 +35,18 @@ def test_a_real_model(extattn, tmp_path, name):
 
     (line,) = extattn("bench", "--model", folder, "--json", "--seconds", 0).lines
     assert line["peak_memory_bytes"] < 4 * line["parameters"] + 100e6
+
+
+@pytest.mark.parametrize("name", [*CNNS, "microsoft/resnet-50"])
+def test_a_real_cnn(name):
+    want = assert_same_logits(download(name))
+    assert Classifier(name).labels[285] == "Egyptian cat"
+    for precision, most_error in (("bf16", 0.05), ("int8", 0.2)):
+        got = Classifier(name, precision=precision).logits(VIEWS)
+        assert np.sqrt(np.mean((got - want) ** 2)) < most_error * want.std(1).mean()
+
+
+def test_the_real_dinov2():
+    folder = download("facebook/dinov2-small")
+    want = Original(folder).logits(VIEWS[0])
+    np.testing.assert_allclose(Classifier(folder).embed(VIEWS[0]), want, atol=1e-3, rtol=0)

@@ -8,13 +8,13 @@ from saving import VIEWS
 
 import extattn
 import reference
-from peers.originals import MODELS, Original, download
+from peers.originals import VITS, Original, download
 
 
 @pytest.fixture(scope="module")
 def residual_stream():
     """ViT-Ti's tokens after each block."""
-    (name,) = (name for name in MODELS if name.startswith("timm"))
+    (name,) = (name for name in VITS if name.startswith("timm"))
     model = Original(download(name)).model
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     outputs = []

@@ -226,7 +226,7 @@ def test_timms_labels(tmp_path, config, want):
         (by_timm, {"in_chans": 4}, "in_chans must be 1 or 3"),
         (by_timm, {"name": "vit_base_patch16_clip_quickgelu_224"}, 'not "quick_gelu"'),
         (by_timm, {"data": {"interpolation": "nearest"}}, "interpolation must be"),
-        (by_wrapper, {"arguments": {"act_layer": "silu"}}, "act_layer must be"),
+        (by_wrapper, {"arguments": {"act_layer": "mish"}}, "act_layer must be"),
         (by_transformers, {"is_causal": True}, "is_causal must be false"),
         (by_transformers, {"head_dim": 8}, "head_dim must be"),
         (by_transformers, {"processor": {"size": 24, "do_pad": True, "pad_size": 32}}, "pad_size"),

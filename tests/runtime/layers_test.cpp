@@ -1,60 +1,17 @@
 #include <cmath>
 #include <numbers>
 
+#include "runtime/common/view.h"
 #include "runtime/cpu/convolution.h"
-#include "runtime/cpu/layer_norm.h"
 #include "tests/support/guarded.h"
 #include "tests/support/on_each_target.h"
+#include "tests/support/reference_layers.h"
 
 namespace extattn::testing {
 namespace {
 
 using runtime::ConvolutionShape;
 using runtime::Rows;
-
-constexpr std::array kActivations{Activation::none, Activation::relu, Activation::gelu};
-
-Matrix activated(Matrix matrix, Activation activation) {
-  for (double& x : matrix.values) {
-    if (activation == Activation::relu) x = std::max(x, 0.0);
-    if (activation == Activation::gelu) x *= std::erfc(-x / std::numbers::sqrt2) / 2;
-  }
-  return matrix;
-}
-
-// A row for each output pixel, in the order of a Conv2d filter: channel, then line, then column.
-Matrix patches(const Floats& image, const ConvolutionShape& shape) {
-  const size_t taps = shape.kernel * shape.kernel;
-  Matrix rows(shape.out_pixels(), shape.in_channels * taps);
-  for (size_t pixel = 0; pixel < rows.rows; ++pixel) {
-    for (size_t k = 0; k < rows.columns; ++k) {
-      // A place in the padding wraps round to a huge value.
-      const size_t y =
-          (pixel / shape.out_width() * shape.stride) + (k % taps / shape.kernel) - shape.padding;
-      const size_t x =
-          (pixel % shape.out_width() * shape.stride) + (k % shape.kernel) - shape.padding;
-      if (y < shape.height && x < shape.width) {
-        rows.at(pixel, k) = image[(((y * shape.width) + x) * shape.in_channels) + (k / taps)];
-      }
-    }
-  }
-  return rows;
-}
-
-Matrix layer_norm(Matrix x, const Floats& gain, const Floats& bias, double eps) {
-  for (size_t row = 0; row < x.rows; ++row) {
-    const std::span values(&x.at(row, 0), x.columns);
-    const auto count = static_cast<double>(x.columns);
-    double mean = 0;
-    double variance = 0;
-    for (const double value : values) mean += value / count;
-    for (const double value : values) variance += (value - mean) * (value - mean) / count;
-    for (size_t i = 0; i < x.columns; ++i) {
-      values[i] = ((values[i] - mean) / std::sqrt(variance + eps) * gain[i]) + bias[i];
-    }
-  }
-  return x;
-}
 
 class Layers : public OnEachTarget {
  protected:
@@ -69,6 +26,7 @@ class Layers : public OnEachTarget {
         const Guarded<float> apart(addend, edge);
         const Guarded<float> y(addend.size(), edge);
         for (const float* residual : {static_cast<float*>(nullptr), apart.data(), y.data()}) {
+          if (residual != nullptr && !may_follow_residual(activation)) continue;
           std::ranges::copy(residual == y.data() ? addend : Floats(y.size(), NAN), y.data());
           run({{y.data(), product.columns}, residual, activation}, edge);
           const Matrix want = activated(residual != nullptr ? sum : product, activation);
@@ -199,8 +157,10 @@ TEST_P(Layers, Convolution) {
     const Floats weights = normal(shape.out_channels * depth, depth);
     const Floats bias = normal(shape.out_channels);
     runtime::Convolution layer;
-    ASSERT_EQ(layer.init({&target(), precision}, shape, weights.data(), bias.data()), EXTATTN_OK);
-    expect_each_epilogue(linear(patches(image, shape), weights, bias), precision,
+    ASSERT_EQ(
+        layer.init({&target(), precision}, shape, shape.in_channels, weights.data(), bias.data()),
+        EXTATTN_OK);
+    expect_each_epilogue(convolve({image, shape.in_channels}, shape, 1, weights, bias), precision,
                          [&](const runtime::Destination& to, Edge edge) {
                            const Guarded<std::byte> workspace(layer.workspace_bytes(), edge);
                            layer.run(Guarded(image, edge).data(), to, workspace.data(), {});
@@ -218,12 +178,13 @@ TEST_P(Layers, LayerNorm) {
     if (channels > 8) std::ranges::for_each(x, [](float& value) { value += 100; });
     const Floats gain = normal(channels);
     const Floats bias = normal(channels);
-    runtime::LayerNorm layer;
-    ASSERT_EQ(layer.init({&target()}, gain.data(), bias.data(), channels, 1e-3F), EXTATTN_OK);
     const Matrix want = layer_norm({x, channels}, gain, bias, 1e-3);
     for (const Edge edge : kEdges) {
       const Guarded<float> y(x.size(), edge);
-      layer.run({Guarded(x, edge).data(), channels}, {y.data(), channels}, rows);
+      target().layer_norm(view(Rows<float>{Guarded(x, edge).data(), channels}, channels, rows),
+                          runtime::view(gain.data(), channels),
+                          runtime::view(bias.data(), channels), 1e-3F,
+                          view(Rows<float>{y.data(), channels}, channels, rows));
       EXPECT_LE(error({y.values(), channels}, want), kTolerance);
     }
   }

@@ -120,7 +120,7 @@ class Convolution : public ProductKernel<Convolution> {
   Words<3> image{"image"};  // (word, line of a patch), the lines overlapping
   Count line_stride{"line_stride"};
   Count lines{"lines"};
-  In<1, int32_t> corners{"corners"};  // the word at which each patch starts
+  In<1, int32_t> corners{"corners"};  // the value at which each patch starts
   Out<3> y{"y"};
 
   void configure() {
@@ -134,7 +134,7 @@ class Convolution : public ProductKernel<Convolution> {
     const Expr corner = algorithm::index_from(corners(Halide::min(row, rows - 1)));
     lay_out(image, {{group, 1}, {1, group}, {lines, line_stride}});
     for_each_row(corners);
-    finish(number_type().multiply("convolved", k, image(k.x, corner + k.y, k.z),
+    finish(number_type().multiply("convolved", k, image(k.x + corner, k.y, k.z),
                                   across(k.x, column, (k.z * words) + k.y, vector), kBlock),
            of_token(0), y);
     BlockKernel::finish();

@@ -1,6 +1,7 @@
 // The GPU's kernels of the layers around attention, and those that move tokens.
 #include <cstdint>
 
+#include "generators/algorithm/convolutions.h"
 #include "generators/algorithm/hybrid.h"
 #include "generators/kernels/gpu/kernel.h"
 
@@ -66,9 +67,86 @@ class Convolution : public AffineKernel<Convolution> {
     const Expr across = (column % out_width * stride) + (depth % side) - padding;
     const Expr down = (column / out_width * stride) + (depth / side % side) - padding;
     start_at_zero(image);
-    const Expr is_inside =
-        across >= 0 && across < image.height() && down >= 0 && down < image.dim(2).extent();
-    finish({only_if(is_inside, image(depth / (side * side), across, down), 0.0F)}, y);
+    finish({algorithm::zero_padded(image, depth / (side * side), across, down, image.height(),
+                                   image.dim(2).extent())},
+           y);
+  }
+};
+
+// A thread for each result, as a group is too narrow for a tile.
+class GroupedConvolution : public GpuKernel<GroupedConvolution> {
+ public:
+  In<3> image{"image"};      // (channel, x, y)
+  In<4> filters{"filters"};  // (x, y, channel in the group, output)
+  In<1> bias{"bias"};
+  GeneratorInput<int32_t> stride{"stride"};
+  GeneratorInput<int32_t> padding{"padding"};
+  GeneratorInput<int32_t> out_width{"out_width"};
+  GeneratorInput<int32_t> activation{"activation"};
+  Out<2> y{"y"};  // (output, pixel)
+
+  void generate() {
+    const Expr inputs = filters.dim(2).extent();
+    const Expr outputs = filters.dim(3).extent() / (image.width() / inputs);
+    const Halide::RDom k(0, filters.width(), 0, filters.height(), 0, inputs, "k");
+    const Expr pixel = algorithm::zero_padded(
+        image, (column / outputs * inputs) + k.z, (row % out_width * stride) + k.x - padding,
+        (row / out_width * stride) + k.y - padding, image.height(), image.dim(2).extent());
+    const algorithm::Product sum =
+        algorithm::multiply("sum", k, pixel, filters(k.x, k.y, k.z, column));
+    const algorithm::Affine stages(sum, value(sum.total) + bias(column),
+                                   {0.0F, Halide::Internal::const_false(), activation});
+    y = stages.y;
+    start_at_zero(image, filters, bias, y);
+    cuda().each_element(stages.y);
+  }
+};
+
+class BlendRows : public GpuKernel<BlendRows> {
+ public:
+  In<2> x{"x"};
+  In<2, int32_t> sources{"sources"};  // (tap, row)
+  In<2> shares{"shares"};
+  Flag has_residual{"has_residual"};
+  In<2> residual{"residual"};
+  GeneratorInput<int32_t> activation{"activation"};
+  Out<2> y{"y"};
+
+  void generate() {
+    const algorithm::Affine stages = algorithm::blend_rows(
+        x, sources, shares, sources.width(),
+        {only_if(has_residual, residual(column, row), 0.0F), has_residual, activation});
+    y = stages.y;
+    start_at_zero(x, sources, shares, residual, y);
+    cuda().each_element(stages.y);
+  }
+};
+
+class MaxRows : public GpuKernel<MaxRows> {
+ public:
+  In<2> x{"x"};
+  In<2, int32_t> sources{"sources"};  // (tap, row)
+  Out<2> y{"y"};
+
+  void generate() {
+    const algorithm::MaxOfRows stages(x, sources, sources.width());
+    y = stages.y;
+    start_at_zero(x, sources, y);
+    cuda().each_element(stages.y);
+  }
+};
+
+class Excite : public GpuKernel<Excite> {
+ public:
+  In<2> x{"x"};
+  In<1> gate{"gate"};
+  Out<2> y{"y"};
+
+  void generate() {
+    const algorithm::Excite stages(x, gate);
+    y = stages.y;
+    start_at_zero(x, gate, y);
+    cuda().each_element(stages.y);
   }
 };
 
@@ -163,6 +241,10 @@ class Gather : public GpuKernel<Gather> {
 
 HALIDE_REGISTER_GENERATOR(extattn::kernels::gpu::Linear, gpu_linear)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::gpu::Convolution, gpu_convolution)
+HALIDE_REGISTER_GENERATOR(extattn::kernels::gpu::GroupedConvolution, gpu_grouped_convolution)
+HALIDE_REGISTER_GENERATOR(extattn::kernels::gpu::BlendRows, gpu_blend_rows)
+HALIDE_REGISTER_GENERATOR(extattn::kernels::gpu::MaxRows, gpu_max_rows)
+HALIDE_REGISTER_GENERATOR(extattn::kernels::gpu::Excite, gpu_excite)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::gpu::LayerNorm, gpu_layer_norm)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::gpu::MeanPool, gpu_mean_pool)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::gpu::SplitFrequencies, gpu_split_frequencies)

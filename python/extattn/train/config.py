@@ -1,7 +1,9 @@
 """What a model file says about its network and its input. See docs/model-format.md."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Block:
     window: int | None = None
     over: str = "tokens"
     activation: str = "gelu"
+    mlp_kernel: int | None = None
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,18 @@ class Patches:
 
 
 @dataclass(frozen=True)
+class Backbone:
+    """A convolutional network, as its library builds it from the name and the arguments."""
+
+    library: str
+    name: str
+    arguments: Mapping[str, Any]
+    replaced: Mapping[str, tuple[Block, ...]]  # by the name of the library's block
+
+
+@dataclass(frozen=True)
 class Architecture:
-    """The defaults are the default model's."""
+    """The defaults are the CIFAR-10 model's. A backbone stands for the stem and the pool."""
 
     stem: tuple[Convolution, ...] = (
         Convolution(32),
@@ -64,6 +77,7 @@ class Architecture:
     final_norm: str = "before_pool"
     scores: str = "softmax"
     patches: Patches | None = None
+    backbone: Backbone | None = None
 
     @property
     def prefix_tokens(self) -> int:

@@ -103,6 +103,8 @@ class _Table:
 def _convert(arguments: argparse.Namespace) -> None:
     device, settings = best_device(), options.chosen_settings(arguments, DEFAULTS)
     teacher = model_file.load(arguments.model).requires_grad_(False)
+    if not isinstance(teacher, Classifier):
+        raise ValueError(f"{arguments.model} is a CNN: use `train --from MODEL --attention`")
     if not teacher.has_head:
         raise ValueError(f"{arguments.model} has no classifier to agree with")
     blocks = _new_blocks(arguments, teacher)

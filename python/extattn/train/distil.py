@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from .augment import cut_mix, recolour, reframe
+from .block import TransformerBlock
 from .config import Block
 from .data import Examples
 from .fit import Loss
 from .hardware import mixed_precision
-from .network import Classifier, TransformerBlock
+from .network import Classifier
 
 _TOKEN_WEIGHT = 10.0
 

@@ -20,7 +20,7 @@ Loss = Callable[[Examples], Tensor]
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults are the default model's."""
+    """The defaults are the CIFAR-10 model's."""
 
     epochs: int = 200
     batch: int = 512

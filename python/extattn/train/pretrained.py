@@ -1,4 +1,4 @@
-"""Reads a Vision Transformer that transformers or timm saved, by the command's own reader."""
+"""Reads a model that transformers or timm saved, by the command's own reader."""
 
 import os
 from pathlib import Path

@@ -7,12 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .block import TransformerBlock
 from .config import Block
 from .console import progress
 from .data import Examples, on_disk
 from .evaluate import batches_of, outputs_of
 from .hardware import mixed_precision
-from .network import Classifier, TransformerBlock
+from .model import Model
 
 _HEAD_PENALTY = 0.05
 
@@ -43,7 +44,7 @@ def linear_head(features: Tensor, classes: Tensor, count: int) -> nn.Linear:
     return head.to(device)
 
 
-def relabel(model: Classifier, labels: Sequence[str], examples: Examples) -> None:
+def relabel(model: Model, labels: Sequence[str], examples: Examples) -> None:
     """Keeps the head's rows if the model knows every class, and otherwise fits a new head."""
     if {*labels} <= {*model.labels}:
         rows = [model.labels.index(label) for label in labels]
@@ -58,7 +59,7 @@ def relabel(model: Classifier, labels: Sequence[str], examples: Examples) -> Non
     model.set_classes(labels, head)
 
 
-def freeze_memories(model: Classifier) -> None:
+def freeze_memories(model: Model) -> None:
     memories = list(model.memories())
     if not memories:
         raise ValueError("the model has no External Attention, so no memories to freeze")
@@ -69,7 +70,7 @@ def freeze_memories(model: Classifier) -> None:
 class Top(nn.Module):
     """The blocks on top of a frozen backbone, and the head. It reads the backbone's tokens."""
 
-    def __init__(self, model: Classifier, depth: int) -> None:
+    def __init__(self, model: Model, depth: int) -> None:
         super().__init__()
         self.blocks, self.head = nn.Sequential(*list(model.blocks)[depth:]), model.head
         # Without a block, this is the backbone's own norm.
@@ -81,10 +82,10 @@ class Top(nn.Module):
 
 
 @torch.no_grad()
-def backbone_tokens(backbone: Classifier, examples: Examples) -> Examples:
+def backbone_tokens(backbone: Model, examples: Examples) -> Examples:
     """The last block's tokens, computed once and not in every epoch."""
-    device = backbone.position.device
-    shape = (len(examples), *backbone.position.shape)
+    device = backbone.device
+    shape = (len(examples), *backbone.token_shape)
     tokens = on_disk(shape, torch.bfloat16)
     for batch in progress(batches_of(examples), "backbone"):
         with mixed_precision(device):
@@ -93,7 +94,7 @@ def backbone_tokens(backbone: Classifier, examples: Examples) -> Examples:
     return replace(examples, inputs=tokens)
 
 
-def with_blocks_on_top(backbone: Classifier, block: Block, count: int) -> Classifier:
+def with_blocks_on_top(backbone: Model, block: Block, count: int) -> Model:
     """The added blocks start by passing their input on. A norm on the tokens feeds them."""
     if count == 0:
         return backbone
@@ -104,7 +105,7 @@ def with_blocks_on_top(backbone: Classifier, block: Block, count: int) -> Classi
             tensors[f"blocks.{depth}.input_norm.{name}"] = tensors.pop(f"norm.{name}")
     added = (replace(block, input_norm=norms_tokens), *(block,) * (count - 1))
     architecture = replace(backbone.architecture, blocks=backbone.architecture.blocks + added)
-    model = Classifier.restored(
+    model = backbone.restored(
         architecture, backbone.preprocessing, backbone.labels, tensors, strict=False
     )
     for new in list(model.blocks)[depth:]:
@@ -112,4 +113,4 @@ def with_blocks_on_top(backbone: Classifier, block: Block, count: int) -> Classi
         for name, weight in new.named_parameters():
             if name in ("attention.mv", "attention.out", "mlp_out.weight", "mlp_out.bias"):
                 nn.init.zeros_(weight)
-    return model.to(backbone.position.device)
+    return model.to(backbone.device)

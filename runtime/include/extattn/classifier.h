@@ -14,13 +14,18 @@ extern "C" {
 
 typedef struct extattn_classifier extattn_classifier;
 
-/* `model` is the path of a model file, or of the folder of a Vision Transformer that transformers
+/* `model` is the path of a model file, or of the folder of a model that transformers
  * or timm saved, or its name in the Hugging Face cache. `labels` is NULL, or the path of a text
  * file that names each class, one a line. `options` may be NULL. On failure *classifier is NULL,
  * and the error names the file. */
 extattn_status extattn_load_classifier(const char* model, const char* labels,
                                        const extattn_options* options,
                                        extattn_classifier** classifier);
+
+/* The same, for a network that sees `size` x `size` pixels. 0 is the model's own size. */
+extattn_status extattn_load_classifier_at_size(const char* model, const char* labels, size_t size,
+                                               const extattn_options* options,
+                                               extattn_classifier** classifier);
 
 /* 0 for a model with no head, which gives only embeddings. */
 size_t extattn_class_count(const extattn_classifier* classifier);
