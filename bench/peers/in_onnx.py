@@ -49,32 +49,53 @@ def _onnx_runtime(path: Path, precision: str, inputs: Inputs, threads: int) -> R
     return Runner("onnxruntime", precision, call)
 
 
-def onnx_runtime(path: Path, inputs: Inputs, threads: int) -> Iterator[Runner]:
+def onnx_runtime(
+    path: Path, inputs: Inputs, threads: int, *, quantises: bool = True
+) -> Iterator[Runner]:
     yield _onnx_runtime(path, "f32", inputs, threads)
+    if not quantises:
+        return
     prepared, quantised = path.with_stem("prepared"), path.with_stem("quantised")
     quant_pre_process(path, prepared, skip_symbolic_shape=True)
     quantize_dynamic(prepared, quantised, ["MatMul"], weight_type=QuantType.QInt8)
     yield _onnx_runtime(quantised, "int8", inputs, threads)
 
 
+def _open_vino(model: Any, precision: str, hint: str, inputs: Inputs, threads: int) -> Runner:
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": hint,
+        "INFERENCE_NUM_THREADS": threads,
+    }
+    compiled = openvino.Core().compile_model(model, "CPU", settings)
+    request = compiled.create_infer_request()
+    for index, values in enumerate(inputs):
+        request.set_input_tensor(index, openvino.Tensor(values, shared_memory=True))
+    y = aligned(np.zeros(list(compiled.output().shape)))
+    request.set_output_tensor(openvino.Tensor(y, shared_memory=True))
+
+    def call() -> NDArray[np.float32]:
+        request.infer(share_inputs=True, share_outputs=True)
+        return y
+
+    return Runner("openvino", precision, call)
+
+
+def _float_precisions() -> tuple[str, ...]:
+    """The last is OpenVINO's default."""
+    has_bf16 = "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return ("f32", "bf16") if has_bf16 else ("f32",)
+
+
 def open_vino(path: Path, inputs: Inputs, threads: int) -> Iterator[Runner]:
-    core = openvino.Core()
-    has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-    for precision in ("f32", "bf16") if has_bf16 else ("f32",):
-        settings = {
-            "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": precision,
-            "INFERENCE_NUM_THREADS": threads,
-        }
-        model = core.compile_model(path, "CPU", settings)
-        request = model.create_infer_request()
-        for index, values in enumerate(inputs):
-            request.set_input_tensor(index, openvino.Tensor(values, shared_memory=True))
-        y = aligned(np.zeros(list(model.output().shape)))
-        request.set_output_tensor(openvino.Tensor(y, shared_memory=True))
+    for precision in _float_precisions():
+        yield _open_vino(path, precision, precision, inputs, threads)
 
-        def call(request: Any = request, y: NDArray[np.float32] = y) -> NDArray[np.float32]:
-            request.infer(share_inputs=True, share_outputs=True)
-            return y
 
-        yield Runner("openvino", precision, call)
+def calibrated_open_vino(path: Path, inputs: Inputs, threads: int) -> Runner:
+    """NNCF's int8. It is calibrated on the one input, which changes its accuracy but no time."""
+    import nncf  # late, since only whole models need it
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        model = nncf.quantize(openvino.Core().read_model(path), nncf.Dataset(inputs), subset_size=1)
+    return _open_vino(model, "int8", _float_precisions()[-1], inputs, threads)

@@ -31,26 +31,36 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def runners_for(folder: Path, threads: int) -> Iterator[Runner]:
-    """Ours start from a 224 x 224 photo's pixels, and the peers from the network's input."""
+def short_name(model: str) -> str:
+    return Path(model).name.partition(".")[0]
+
+
+def runners_for(folder: Path, threads: int, is_cnn: bool) -> Iterator[Runner]:
+    """Ours start from a photo's pixels, and the peers from the network's input."""
     original = Original(folder)
-    photo = Image.open(ROOT / "examples/cat.png").convert("RGB").resize((224, 224))
+    # A CNN's photo has the size that its input is cut from, as resizing would be much of its time.
+    side = original.transform.transforms[0].size if is_cnn else 224
+    photo = Image.open(ROOT / "examples/cat.png").convert("RGB").resize((side, side))
     prepared = original.prepare(photo)
     yield Runner("torch", "f32", functools.partial(original, prepared))
     inputs = [aligned(prepared.numpy())]
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "model.onnx")
         in_onnx.export(original, inputs, path)
-        yield from in_onnx.onnx_runtime(path, inputs, threads)
+        # Our recipe for ONNX Runtime's int8 quantises only matrix products.
+        yield from in_onnx.onnx_runtime(path, inputs, threads, quantises=not is_cnn)
         yield from in_onnx.open_vino(path, inputs, threads)
+        yield in_onnx.calibrated_open_vino(path, inputs, threads)
     for precision in PRECISIONS:
         ours = extattn.Classifier(folder, precision=precision, threads=threads)
         yield Runner(OURS, precision, functools.partial(ours.logits, np.asarray(photo)))
 
 
-def measure_speed(name: str, folder: Path, options: argparse.Namespace) -> Iterator[Figure]:
+def measure_speed(
+    name: str, folder: Path, options: argparse.Namespace, *, is_cnn: bool = False
+) -> Iterator[Figure]:
     threads = options.threads
-    runners = list(runners_for(folder, threads))
+    runners = list(runners_for(folder, threads, is_cnn))
     bursts = time_bursts(runners, options.seconds, lambda: None)
     want = np.asarray(runners[0].call())
     for r in runners:
@@ -88,7 +98,7 @@ def main() -> None:
     for model in options.models:
         folder = Path(model) if Path(model).is_dir() else download(model)
         # The report keeps a name with this ending out of its mean for EA.
-        name = Path(model).name.partition(".")[0] + ("" if options.photos else "-model")
+        name = short_name(model) + ("" if options.photos else "-model")
         figures += [show(figure) for figure in measure(name, folder, options)]
     if options.json:
         write(options.json, figures)

@@ -16,7 +16,7 @@ from extattn.report.ratios import contests
 from extattn.report.results import OURS
 from extattn.report.runs import Run, grouped
 from extattn.report.sections import listings, peers, roofline, scaling
-from extattn.report.spread import geometric_mean
+from extattn.report.spread import Spread, geometric_mean
 
 from . import tuning
 
@@ -143,6 +143,33 @@ def interfaces(run: Run) -> Table:
     return pivot("", "ms", ((way, size, value_cell(p)) for (size, _, way), p in named))
 
 
+def families(run: Run) -> Table:
+    return pivot(
+        "", "In int8", ((p.name, metric(p.metric).title, value_cell(p)) for p in run.points)
+    )
+
+
+def model_gains(run: Run) -> Table:
+    """Our f32 beside the fastest peer's, and our int8 beside each form of OpenVINO."""
+    columns: dict[str, list[tuple[str, Spread]]] = {}
+    for contest in contests(peers.select(run)):
+        ours = contest.ours
+        for rival, ratio in contest.against if ours.precision == "int8" else [contest.closest]:
+            if ours.precision == "f32":
+                column = "f32, over the fastest in f32"
+            elif ours.precision == "int8" and rival.variant == "openvino":
+                column = f"int8, over {rival.label}"
+            else:
+                continue
+            columns.setdefault(column, []).append((ours.name.removesuffix("-model"), ratio))
+    entries = (
+        (row, column, ratio_cell(ratio))
+        for column, rows in columns.items()
+        for row, ratio in [*rows, ("Geometric mean", geometric_mean([r for _, r in rows]))]
+    )
+    return pivot("", "Times faster", entries)
+
+
 def _growth(key: str) -> Callable[[Run], Table]:
     return lambda run: scaling.table(scaling.selector(key)(run))
 
@@ -161,6 +188,8 @@ TABLES: dict[str, Callable[..., Table]] = {
     "through-torch": through_torch,
     "training": training,
     "whole-models": whole_models,
+    "model-gains": model_gains,
+    "families": families,
     "of-peak": of_peak,
     "time-by-n": _growth("time"),
     "memory-by-n": _growth("memory"),

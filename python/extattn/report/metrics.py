@@ -19,6 +19,10 @@ def times(ratio: float) -> str:
     return f"{ratio:.2f}x" if 0.1 <= ratio < 100 else f"{number(ratio)}x"
 
 
+def millions(value: float) -> str:
+    return f"{number(value / 1e6)} M"
+
+
 def byte_count(value: float) -> str:
     power = min(3, int(math.log10(max(value, 1)) // 3))
     return f"{number(value / 1000**power)} {('B', 'KB', 'MB', 'GB')[power]}"
@@ -48,6 +52,8 @@ METRICS = {
     "error": Metric("Error", "relative", "lower", "{:.1e}".format, tolerance=1.0),
     # Of whole models.
     "image_time": Metric("ms for an image", "milliseconds", "lower"),
+    "parameters": Metric("Parameters", "parameters", show=millions),
+    "multiply_adds": Metric("Multiply-adds", "multiply-adds", show=millions),
     "load_time": Metric("ms to load", "milliseconds", "lower", tolerance=1.0),
     "peak_memory": Metric("Peak memory", "bytes", "lower", byte_count, tolerance=0.25),
     "logit_error": Metric("Largest error in a logit", "", "lower", "{:.1e}".format, tolerance=1.0),

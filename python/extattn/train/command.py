@@ -32,7 +32,7 @@ _WIDEST_MLP_ON_A_CNN = 512
 _SHAPING = ("size", "blocks", "attention", "slots", "norm", "heads", "head_mode")
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m extattn train", description=__doc__)
     parser.add_argument("folder", type=Path, help="a folder per class")
     parser.add_argument("--out", type=Path, help="the model to write (default: FOLDER's name)")
@@ -100,7 +100,7 @@ def _block_on_top(arguments: argparse.Namespace, model: Model) -> Block:
     return replace(block, over="grid") if attention == "hybrid" else block
 
 
-def _with_attention(arguments: argparse.Namespace, model: Model) -> Model:
+def with_attention(arguments: argparse.Namespace, model: Model) -> Model:
     """It takes the place of MobileViT's own. Any other CNN gets new blocks on top."""
     if not isinstance(model, CnnClassifier):
         raise ValueError("--from keeps a transformer's blocks: `convert` replaces them")
@@ -162,7 +162,7 @@ def _train(arguments: argparse.Namespace) -> None:
     torch.manual_seed(settings.seed)
     model = model_file.load(source) if source else _new_model(arguments)
     if arguments.start and arguments.attention:
-        model = _with_attention(arguments, model)
+        model = with_attention(arguments, model)
     if arguments.freeze_memories:
         transfer.freeze_memories(model)
     labels, examples = load_classes(arguments.folder, model.preprocessing, arguments.full_decode)
@@ -198,7 +198,7 @@ def _train(arguments: argparse.Namespace) -> None:
 
 
 def main(argv: list[str]) -> None:
-    parser = _parser()
+    parser = make_parser()
     arguments = parser.parse_args(argv)
     with errors_in_one_line(parser):
         _check(parser, arguments)
