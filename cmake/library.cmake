@@ -23,6 +23,9 @@ foreach (header IN LISTS headers)
     string(REGEX MATCHALL "extattn_[a-z0-9_]+\\(" found "${text}")
     list(APPEND functions ${found})
 endforeach ()
+# Each kernel comes with a description of its arguments, which nothing reads. This leaves those out.
+list(TRANSFORM functions REPLACE "(.+)\\(" "--undefined=\\1" OUTPUT_VARIABLE only_used)
+list(APPEND only_used --gc-sections)
 list(TRANSFORM functions REPLACE "(.+)\\(" "\\1\n")
 if (APPLE)
     list(TRANSFORM functions PREPEND _)
@@ -46,7 +49,7 @@ if (APPLE)
 else ()
     # A template's group would otherwise be dropped for the application's copy, which it can no longer call.
     # lld joins Hexagon's attributes end to end, which no linker can read.
-    set(join COMMAND ${extattn_linker} -r --whole-archive ${archives} -o "${joined}"
+    set(join COMMAND ${extattn_linker} -r ${only_used} --whole-archive ${archives} -o "${joined}"
              COMMAND "${CMAKE_OBJCOPY}" "--keep-global-symbols=${exports}" --remove-section=.group
                      --remove-section=.hexagon.attributes "${joined}")
 endif ()

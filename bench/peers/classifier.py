@@ -1,4 +1,4 @@
-"""The default model's forward pass: the command's own timing, and the peers'."""
+"""The CIFAR-10 model's forward pass: the command's own timing, and the peers'."""
 
 import statistics
 import tempfile

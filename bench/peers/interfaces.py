@@ -1,4 +1,4 @@
-"""The default model in int8 through each interface, and its accuracy at each precision."""
+"""The default model in int8 through each interface, and the CIFAR-10 model's accuracy."""
 
 import argparse
 import functools
@@ -50,14 +50,16 @@ def measure_times(size: tuple[int, int], files: int) -> Iterator[Figure]:
 
 def measure_accuracy(folder: Path) -> Iterator[Figure]:
     for precision in PRECISIONS:
-        (line,) = run("eval", folder, "--slot-images", 0, precision=precision)
-        name = f"default-model, {line['images']:,} images"
+        (line,) = run("eval", folder, "--model", "cifar10", "--slot-images", 0, precision=precision)
+        name = f"cifar10, {line['images']:,} images"
         yield measured("accuracy", name, [line["top1"]], precision)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/interfaces", description=__doc__)
-    parser.add_argument("--labelled", type=Path, help="test images, in a folder for each class")
+    parser.add_argument(
+        "--labelled", type=Path, help="CIFAR-10's test images, in a folder for each class"
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure here")
     options = parser.parse_args()
     figures = [show(f) for size, files in SIZES.items() for f in measure_times(size, files)]

@@ -1,6 +1,7 @@
 #include "pipelines/importers/backbones.h"
 
 #include <algorithm>
+#include <array>
 #include <iterator>
 #include <string_view>
 #include <vector>
@@ -28,8 +29,9 @@ Keys shaping_keys(Library library, Family family) {
 }
 
 void check_timm_arguments(const Field& given, Keys allowed) {
-  allowed.insert(allowed.end(), {"num_classes", "in_chans", "global_pool", "drop_rate",
-                                 "drop_path_rate", "drop_block_rate", "zero_init_last"});
+  constexpr std::array others{"num_classes",    "in_chans",        "global_pool",   "drop_rate",
+                              "drop_path_rate", "drop_block_rate", "zero_init_last"};
+  std::ranges::copy(others, std::back_inserter(allowed));
   std::ranges::copy(kTimmLoadingKeys, std::back_inserter(allowed));
   given.allow_only(allowed);
   static_cast<void>(given.integer_or("in_chans", kColours, kColours, kColours));

@@ -10,8 +10,8 @@ install_python_packages tune
 configure_opencl               # for its test's compile command
 build_target extattn_opencl_objects
 sources '.*\.(c|cpp|h|hpp)' | xargs clang-format --dry-run --Werror
-ruff format --check bench examples python tests
-ruff check bench examples python tests
+ruff format --check bench examples models python tests
+ruff check bench examples models python tests
 mypy
 
 # clang might find another GCC's C++ library.

@@ -1,4 +1,4 @@
-# Two real Vision Transformers beside the libraries that saved them. It downloads 370 MB once.
+# Real and random models beside the libraries that saved them. It downloads 740 MB once.
 install_python_packages test
 install_python_packages train
 install_python_packages pretrained

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from modelled import neon_figures
-from paths import BIN, ROOT
+from paths import BIN, CIFAR_MODEL, DEFAULT_MODEL, ROOT
 
 BUILD = ROOT / "build"
 
@@ -25,8 +25,8 @@ def pixels(tmp_path_factory):
     return sorted(folder.iterdir())
 
 
-def classify(program, precision, pixels):
-    command = [*program, ROOT / "models/cifar10.safetensors", precision, *pixels]
+def classify(program, precision, pixels, model=CIFAR_MODEL):
+    command = [*program, model, precision, *pixels]
     kernels, *lines = subprocess.check_output(command, text=True).splitlines()
     return kernels, np.array([line.split() for line in lines], float)
 
@@ -40,7 +40,7 @@ def classify(program, precision, pixels):
         ("cortex-a76", "int8", "neon_sdot", 5e-2),
     ],
 )
-def test_the_default_model_agrees_with_x86(pixels, cpu, precision, kernels, tolerance):
+def test_the_cifar_model_agrees_with_x86(pixels, cpu, precision, kernels, tolerance):
     _, want = classify([BIN / "classify_pixels"], "f32", pixels)
     emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", cpu]
     ran, got = classify([*emulator, BUILD / "neon/bin/classify_pixels"], precision, pixels)
@@ -48,6 +48,16 @@ def test_the_default_model_agrees_with_x86(pixels, cpu, precision, kernels, tole
     assert len(set(want[:, 0])) > 1
     assert list(got[:, 0]) == list(want[:, 0])
     assert np.abs(got[:, 1] - want[:, 1]).max() <= tolerance
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("f32", 1e-4), ("int8", 5e-2)])
+def test_the_default_model_agrees_with_x86(pixels, precision, tolerance):
+    _, want = classify([BIN / "classify_pixels"], "f32", pixels[:1], DEFAULT_MODEL)
+    program = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", "cortex-a76"]
+    _, got = classify(
+        [*program, BUILD / "neon/bin/classify_pixels"], precision, pixels[:1], DEFAULT_MODEL
+    )
+    np.testing.assert_allclose(got, want, atol=tolerance, rtol=0)
 
 
 def test_every_products_inner_loop_reaches_nine_tenths_of_peak_with_no_spill():

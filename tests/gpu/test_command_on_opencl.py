@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 import small_models
-from paths import BIN, CAT, DEFAULT_MODEL
+from paths import BIN, CAT, CIFAR_MODEL
 
 
 def run(*arguments):
@@ -47,6 +47,6 @@ def test_the_slots_attend_as_on_the_cpu(tmp_path):
 
 
 def test_bench_and_info_name_the_gpu():
-    (timing,) = run("bench", "--model", DEFAULT_MODEL, "--target", "opencl", "--seconds", "0")
+    (timing,) = run("bench", "--model", CIFAR_MODEL, "--target", "opencl", "--seconds", "0")
     assert (timing["target"], timing["of_peak"]) == ("opencl", None)
     assert run("info", "--target", "opencl")[0]["gpu"] == "OpenCL on the CPU"

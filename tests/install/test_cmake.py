@@ -13,7 +13,7 @@ from installing import BUILT_GENERATORS, QUICK_BUILD, assert_classifies, build_p
 from paths import BIN, CAT, ROOT
 
 HEADER = "include/extattn/extattn.h"
-MODEL = "share/extattn/cifar10.safetensors"
+MODEL = "share/extattn/imagenet.safetensors"
 
 
 def pkg_config(prefix, *arguments):

@@ -194,7 +194,8 @@ TEST_P(Graphs, GroupedConvolutionAndConcatenation) {
 }
 
 TEST_P(Graphs, WideMlpWhoseInputIsItsResidual) {
-  for (int trial = 0; trial < rounds(6); ++trial) {
+  for (int trial = 0; trial < rounds(12); ++trial) {
+    SCOPED_TRACE(trial);
     const size_t channels = between(20, 70);
     const TensorId x = pointwise(start({between(1, 20), 2}, 4), channels);
     const TensorId y = pointwise(pointwise(x, between(700, 1700), any_activation()), channels);

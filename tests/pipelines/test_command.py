@@ -8,21 +8,35 @@ import pytest
 from PIL import Image
 
 import model_files
-from paths import BIN, CAT, DEFAULT_MODEL, ROOT
+from paths import BIN, CAT, CIFAR_MODEL, ROOT
 
 
-def test_run_prints_what_the_readme_shows():
+def test_run_prints_what_the_docs_show():
     shown = subprocess.run([ROOT / "run"], stdout=subprocess.PIPE, text=True, check=True, cwd=ROOT)
-    assert shown.stdout.startswith("examples/cat.png: cat ")
-    assert shown.stdout in (ROOT / "README.md").read_text()
+    assert shown.stdout.startswith("examples/cat.png: Egyptian cat ")
+    assert shown.stdout in (ROOT / "docs/command.md").read_text()
+
+
+def test_the_readme_shows_what_its_photos_give(extattn):
+    photos = (f"examples/{name}" for name in ("cat.png", "coffee.jpg", "camera.jpg"))
+    shown = extattn("classify", *photos, "--top", 2, cwd=ROOT).stdout
+    assert len(shown.splitlines()) == 3
+    assert shown in (ROOT / "README.md").read_text()
+
+
+def test_a_bundled_model_is_not_hidden_by_a_folder_of_photos(extattn, tmp_path):
+    (tmp_path / "cifar10").mkdir()
+    assert " cat 9" in extattn("classify", CAT, "--model", "cifar10", cwd=tmp_path).stdout
+    shutil.copy(CIFAR_MODEL, tmp_path / "imagenet")
+    assert " cat 9" in extattn("classify", CAT, "--model", "imagenet", cwd=tmp_path).stdout
 
 
 def test_json_gives_the_top_classes_in_order(extattn):
-    (line,) = extattn("classify", CAT, "--json", "--top", 99, "--precision", "f32").lines
+    (line,) = extattn("classify", CAT, "--json", "--top", 9999, "--precision", "f32").lines
     probabilities = [entry["probability"] for entry in line["top"]]
     assert line["image"] == str(CAT)
     assert probabilities == sorted(probabilities, reverse=True)
-    assert (len(probabilities), sum(probabilities)) == (10, pytest.approx(1))
+    assert (len(probabilities), sum(probabilities)) == (1000, pytest.approx(1))
     assert extattn("classify", CAT, "--json", "--top", 2).lines[0]["top"] == line["top"][:2]
 
 
@@ -51,7 +65,7 @@ def test_a_folder_without_images_is_an_error(extattn, tmp_path):
 
 def test_names_and_labels_stay_text(extattn, tmp_path):
     odd = '"%s\x1b[2J\n\u009b猫'
-    metadata, tensors = model_files.read(DEFAULT_MODEL)
+    metadata, tensors = model_files.read(CIFAR_MODEL)
     metadata["labels"][3] = odd
     model = model_files.write(tmp_path / "model", metadata, tensors)
     image = shutil.copy(CAT, tmp_path / odd)
@@ -88,21 +102,24 @@ def test_eval_scores_a_folder_per_class(extattn, tmp_path):
     for name in ("cat/1.png", "cat/2.png", "cat/3.png", "truck/1.png"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         shutil.copy(CAT, tmp_path / name)
-    result = extattn("eval", tmp_path, "--json", "--top", 10)
+    result = extattn("eval", "--model", "cifar10", tmp_path, "--json", "--top", 10)
     assert result.status == 0
     assert result.lines[0].items() >= {"images": 4, "failed": 0, "top1": 0.75, "top10": 1}.items()
-    assert "top-1 75.00%" in extattn("eval", tmp_path).stdout
+    assert "top-1 75.00%" in extattn("eval", "--model", "cifar10", tmp_path).stdout
 
     (tmp_path / "cat" / "4.png").touch()
-    result = extattn("eval", tmp_path, "--json")
+    result = extattn("eval", "--model", "cifar10", tmp_path, "--json")
     assert result.status == 1
     assert result.lines[0].items() >= {"images": 4, "failed": 1, "top1": 0.75}.items()
 
     (tmp_path / "truck").rename(tmp_path / "lion")
-    result = extattn("eval", tmp_path)
+    result = extattn("eval", "--model", "cifar10", tmp_path)
     assert (result.status, result.stdout) == (1, "")
     assert "lion: the model has no class of this name" in result.stderr
-    assert "expected a folder for each class" in extattn("eval", tmp_path / "cat").stderr
+    assert (
+        "expected a folder for each class"
+        in extattn("eval", "--model", "cifar10", tmp_path / "cat").stderr
+    )
 
 
 def test_bench_times_the_model_and_the_workloads(extattn):

@@ -196,7 +196,7 @@ def test_a_damaged_file_is_named_and_the_others_still_run(extattn, tmp_path):
     result = extattn("classify", *causes, CAT, "--json")
     *failures, cat = result.lines
     assert result.status == 1
-    assert cat["top"][0]["label"] == "cat"
+    assert cat["top"][0]["label"] == "Egyptian cat"
     for line, (path, cause) in zip(failures, causes.items(), strict=True):
         assert line.keys() == {"image", "error"}, path
         assert line["image"] == path
@@ -214,4 +214,4 @@ def test_only_heic_and_avif_need_their_libraries(extattn, tmp_path):
     heic, avif, cat = extattn("classify", *files, CAT, "--json", env=without, cwd=tmp_path).lines
     assert heic["error"].startswith("reading HEIC needs the library libheif.so.1")
     assert avif["error"].startswith("reading AVIF needs the library libavif.so.")
-    assert cat["top"][0]["label"] == "cat"
+    assert cat["top"][0]["label"] == "Egyptian cat"

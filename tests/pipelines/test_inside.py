@@ -164,13 +164,18 @@ def test_eval_gives_each_class_and_the_confusion(extattn, tmp_path):
     for name in ("cat/1.png", "cat/2.png", "truck/1.png"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         shutil.copy(CAT, tmp_path / name)
-    (line,) = extattn("eval", tmp_path, "--json", "--top", 10, "--slot-images", 0).lines
+    (line,) = extattn(
+        "eval", "--model", "cifar10", tmp_path, "--json", "--top", 10, "--slot-images", 0
+    ).lines
     assert line["classes"] == {
         "cat": {"images": 2, "top1": 1, "top10": 1},
         "truck": {"images": 1, "top1": 0, "top10": 1},
     }
     assert (line["confusion"], line["slots"]) == ({"cat": {"cat": 2}, "truck": {"cat": 1}}, [])
-    rows = [row.split() for row in extattn("eval", tmp_path).stdout.splitlines()[-2:]]
+    rows = [
+        row.split()
+        for row in extattn("eval", "--model", "cifar10", tmp_path).stdout.splitlines()[-2:]
+    ]
     assert rows == [["100.0%", "2", "2", "0", "A", "cat"], ["0.0%", "1", "1", "0", "B", "truck"]]
 
 

@@ -80,7 +80,7 @@ def test_a_damaged_entry(assert_refused, change, cause):
     ("path", "value", "cause"),
     [
         (["format"], "pt", 'its format is "pt"'),
-        (["format_version"], "4", 'format version is "4", but this extattn reads versions 1 to 3'),
+        (["format_version"], "5", 'format version is "5", but this extattn reads versions 1 to 4'),
         (["labels"], "[", "labels is not valid JSON"),
         (["labels"], ["cat"], "tensor head.weight has the shape [7,8]"),
         (["labels", 3], 7, "labels[3] must be a string, not 7"),

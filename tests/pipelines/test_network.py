@@ -8,7 +8,7 @@ import model_files
 import reference
 import small_models
 from numpy_network import Network
-from paths import CAT, DEFAULT_MODEL
+from paths import CAT, CIFAR_MODEL, DEFAULT_MODEL
 
 
 def assert_classifies_as(want, extattn, targets, model, labels, photo=CAT):
@@ -20,10 +20,10 @@ def assert_classifies_as(want, extattn, targets, model, labels, photo=CAT):
         assert shared.stdout == alone.stdout
 
 
-def test_the_default_model(extattn, targets):
-    metadata, tensors = model_files.read(DEFAULT_MODEL)
+def test_the_cifar_model(extattn, targets):
+    metadata, tensors = model_files.read(CIFAR_MODEL)
     want = Network(metadata, tensors).probabilities(CAT)
-    assert_classifies_as(want, extattn, targets, DEFAULT_MODEL, metadata["labels"])
+    assert_classifies_as(want, extattn, targets, CIFAR_MODEL, metadata["labels"])
 
 
 @pytest.mark.parametrize("biases", [False, True])
@@ -94,7 +94,21 @@ def test_bench_accounts_for_the_model(extattn, tmp_path):
     assert "peak memory" in extattn("bench", "--model", model, "--seconds", 0).stdout
 
 
-def test_the_default_model_is_small_and_mostly_hybrid_blocks(extattn):
-    (line,) = extattn("bench", "--model", DEFAULT_MODEL, "--json", "--seconds", 0).lines
+def test_the_cifar_model_is_small_and_mostly_hybrid_blocks(extattn):
+    (line,) = extattn("bench", "--model", CIFAR_MODEL, "--json", "--seconds", 0).lines
     assert line["block_multiply_adds"] >= 0.4 * line["multiply_adds"]
-    assert DEFAULT_MODEL.stat().st_size <= 5_000_000
+    assert CIFAR_MODEL.stat().st_size <= 5_000_000
+
+
+def test_the_default_model_is_a_hybrid_no_larger_than_its_cnn(extattn):
+    (line,) = extattn("bench", "--model", DEFAULT_MODEL, "--json", "--seconds", 0).lines
+    assert line["parameters"] <= 5_483_032
+    assert DEFAULT_MODEL.stat().st_size <= 12_000_000
+    (blocks,) = model_files.read(DEFAULT_MODEL)[0]["architecture"]["backbone"]["replaced"].values()
+    assert [block["attention"] for block in blocks] == ["hybrid", "hybrid"]
+
+
+@pytest.mark.parametrize(("model", "size"), [("imagenet", 320), ("cifar10", 40)])
+def test_a_model_with_external_attention_still_sees_the_cat_at_another_size(extattn, model, size):
+    (line,) = extattn("classify", CAT, "--model", model, "--size", size, "--json").lines
+    assert line["top"][0]["label"].endswith("cat")

@@ -16,7 +16,7 @@ from extattn.train.config import Preprocessing
 from extattn.train.images import read_image
 from paths import BIN, ROOT
 
-CLASSIFIER = Classifier(threads=1)
+CLASSIFIER = Classifier("cifar10", threads=1)
 # The system's libheif and libavif are not Pillow's, and versions round colours differently.
 ROUNDING = {"heic": 2, "avif": 5}
 
@@ -64,7 +64,9 @@ def test_a_large_jpeg_is_reduced_alike(extattn, tmp_path, side, scale, options):
             image.draft(None, (side // divisor,) * 2)
             assert image.height == -(-side // divisor)
             want = np.asarray(ImageOps.exif_transpose(image))
-        (line,) = extattn("embed", path, "--json", *["--full-decode"] * is_full).lines
+        (line,) = extattn(
+            "embed", path, "--json", "--model", "cifar10", *["--full-decode"] * is_full
+        ).lines
         assert line["embedding"] == CLASSIFIER.embed(want).tolist()
         trainers = read_image(path, Preprocessing(), is_full)
         assert np.array_equal(trainers, Image.fromarray(want).resize((32, 32)))

@@ -8,6 +8,8 @@ import pytest
 
 from paths import BIN, CAT, ROOT
 
+SMALL = ("--size", "64")  # the default model at its own size would be slow under qemu
+
 BEST_TARGETS = {"qemu64": "baseline", "SandyBridge": "baseline", "Haswell": "avx2"}
 
 
@@ -29,8 +31,8 @@ def test_the_best_target_that_runs_is_chosen_and_a_better_one_is_refused(cpu, be
 @pytest.mark.parametrize("precision", ["f32", "bf16", "int8"])
 @pytest.mark.parametrize("cpu", BEST_TARGETS)
 def test_the_photo_is_classified_as_it_is_here(extattn, cpu, precision):
-    (want,) = extattn("classify", CAT, "--json").lines
-    result = run_as(cpu, "extattn", "classify", CAT, "--json", "--precision", precision)
+    (want,) = extattn("classify", CAT, "--json", *SMALL).lines
+    result = run_as(cpu, "extattn", "classify", CAT, "--json", "--precision", precision, *SMALL)
     assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout)["top"][0] == pytest.approx(want["top"][0], abs=0.02)
 

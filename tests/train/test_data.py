@@ -16,7 +16,7 @@ from extattn.train import command, evaluate
 from extattn.train.augment import cut_mix, reframe
 from extattn.train.config import Preprocessing
 from extattn.train.data import Examples, hold_out, load_classes, load_folder, load_photos
-from paths import CAT, DEFAULT_MODEL
+from paths import CAT, CIFAR_MODEL
 
 PHOTO = Image.open(CAT).convert("RGB").resize((30, 20))
 
@@ -53,8 +53,8 @@ def test_classes_of_one_name_count_as_one(tmp_path, capsys):
 
 def test_fine_tuning_keeps_the_classes_that_the_model_spells_otherwise(tmp_path):
     folder, out = put_cats(tmp_path / "photos", ["Cat/1.png", "DOG/1.png"]), tmp_path / "out"
-    call(command, folder, "--from", DEFAULT_MODEL, "--epochs", 0, "--out", out)
-    (known, before), (metadata, after) = map(model_files.read, (DEFAULT_MODEL, out))
+    call(command, folder, "--from", CIFAR_MODEL, "--epochs", 0, "--out", out)
+    (known, before), (metadata, after) = map(model_files.read, (CIFAR_MODEL, out))
     rows = [known["labels"].index(label) for label in ("cat", "dog")]
     assert metadata["labels"] == ["Cat", "DOG"]
     assert (after["head.weight"] == before["head.weight"][rows]).all()

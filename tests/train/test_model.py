@@ -11,17 +11,17 @@ from extattn.train import model_file
 from extattn.train.attention import attention_for
 from extattn.train.config import Architecture, Block, Preprocessing
 from extattn.train.network import Classifier
-from paths import DEFAULT_MODEL, ROOT
+from paths import CIFAR_MODEL, ROOT
 from programs import FROM_CHECKOUT, output_of
 
 
-def test_the_default_model_is_the_recipes_network(extattn):
-    model = model_file.load(DEFAULT_MODEL)
+def test_the_cifar_model_is_the_recipes_network(extattn):
+    model = model_file.load(CIFAR_MODEL)
     assert (model.architecture, model.preprocessing) == (
         Architecture(),
         Preprocessing(shorter_side=32),
     )
-    assert_kernels_agree(extattn, model, DEFAULT_MODEL)
+    assert_kernels_agree(extattn, model, CIFAR_MODEL)
 
 
 def test_a_file_of_version_1_opens(extattn):
@@ -81,6 +81,6 @@ def test_the_recipe_runs_without_the_extension():
         "import sys; sys.modules['extattn._native'] = None\n"
         "import torch; from extattn.train import command, model_file\n"
         "torch.set_grad_enabled(False)\n"
-        f"print(*model_file.load({str(DEFAULT_MODEL)!r})(torch.rand(2, 3, 32, 32)).shape)"
+        f"print(*model_file.load({str(CIFAR_MODEL)!r})(torch.rand(2, 3, 32, 32)).shape)"
     )
     assert output_of("-c", program, env=FROM_CHECKOUT) == "2 10\n"

@@ -11,7 +11,7 @@ from tools import assert_kernels_agree, call, changed_tensors, refusal
 
 import model_files
 from extattn.train import command, evaluate, fit, model_file
-from paths import CAT, DEFAULT_MODEL
+from paths import CAT, CIFAR_MODEL
 from programs import FROM_CHECKOUT
 
 QUICK = ("--epochs", 3, "--batch", 16)
@@ -113,8 +113,8 @@ def test_fine_tuning_changes_all_but_frozen_memories(
 def test_fine_tuning_on_known_classes_starts_from_their_rows(extattn, colours, tmp_path):
     for old, new in (("red", "ship"), ("green", "cat"), ("blue", "dog")):
         (colours / old).rename(colours / new)
-    call(command, colours, "--epochs", 0, "--from", DEFAULT_MODEL, "--out", tmp_path / "model")
-    old, new = (model_files.read(m)[1]["head.weight"] for m in (DEFAULT_MODEL, tmp_path / "model"))
+    call(command, colours, "--epochs", 0, "--from", CIFAR_MODEL, "--out", tmp_path / "model")
+    old, new = (model_files.read(m)[1]["head.weight"] for m in (CIFAR_MODEL, tmp_path / "model"))
     assert (old[[3, 5, 8]] == new).all()
 
 

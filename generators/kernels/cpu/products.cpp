@@ -54,9 +54,14 @@ class ProductKernel : public BlockKernel<Derived> {
             : algorithm::exactly(Halide::Internal::Call::strict_add, Halide::Float(32),
                                  of_weight(Term::bias), centre * of_weight(Term::size));
     const bool adds = residuals && !tokens_in_lanes;
+    const Expr is_added = adds ? Expr(has_residual) : Halide::Internal::const_false();
+    const Expr biased = numbers.dequantise(value(product.total), token, of_weights(), bias);
+    // The residual is added here and as written, since a batch moves a token within its tile.
+    const Expr sum = algorithm::exactly(Halide::Internal::Call::strict_add, Halide::Float(32),
+                                        biased, residual(kBlock));
     const algorithm::Affine stages(
-        product, numbers.dequantise(value(product.total), token, of_weights(), bias),
-        {residual(kBlock), adds ? Expr(has_residual) : Halide::Internal::const_false(),
+        product, Halide::select(is_added, sum, biased),
+        {0.0F, is_added,
          adds && activations ? Expr(activation) : static_cast<int>(Activation::none),
          numbers.are_integers() && !numbers.are_paired});
     y = stages.y;

@@ -27,8 +27,8 @@ def classifier(model):
 
 def test_the_default_model_sees_the_cat():
     classifier = extattn.Classifier()
-    top = classifier(PIXELS, top=99)
-    assert top[0].label == "cat"
+    top = classifier(PIXELS, top=9999)
+    assert top[0].label == "Egyptian cat"
     assert sorted(label for label, _ in top) == sorted(classifier.labels)
     assert sum(probability for _, probability in top) == pytest.approx(1)
     assert classifier(PIXELS) == top[:5]

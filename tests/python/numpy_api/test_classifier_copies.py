@@ -14,7 +14,7 @@ from PIL import Image
 import checkpoints
 import extattn
 import small_models
-from paths import CAT, DEFAULT_MODEL
+from paths import CAT, CIFAR_MODEL
 
 PIXELS = np.asarray(Image.open(CAT))
 
@@ -29,7 +29,7 @@ def test_a_copy_keeps_the_model_the_labels_and_the_options(tmp_path, duplicate):
     labels = tmp_path / "labels"
     labels.write_text("\n".join("tuvwxyz"))
     classifier = extattn.Classifier(path, labels=labels, precision="int8", target="baseline")
-    shutil.copyfile(DEFAULT_MODEL, path)
+    shutil.copyfile(CIFAR_MODEL, path)
     labels.unlink()
     assert duplicate(duplicate(classifier))(PIXELS) == classifier(PIXELS)
 
@@ -45,7 +45,7 @@ def test_a_pickle_outlives_a_pretrained_folder(tmp_path, layout, name):
 
 def test_a_pickle_takes_no_file_that_the_model_does_not_need(tmp_path):
     (tmp_path / "config.json").write_text('{"password": "hunter2"}')
-    assert b"hunter2" not in pickle.dumps(extattn.Classifier(shutil.copy(DEFAULT_MODEL, tmp_path)))
+    assert b"hunter2" not in pickle.dumps(extattn.Classifier(shutil.copy(CIFAR_MODEL, tmp_path)))
 
 
 def test_a_large_model_may_be_replaced_but_not_written_over(tmp_path):
@@ -53,7 +53,7 @@ def test_a_large_model_may_be_replaced_but_not_written_over(tmp_path):
     path, _ = small_models.make(tmp_path, wide)
     classifier, same_file = extattn.Classifier(path), tmp_path / "same"
     path.rename(same_file)
-    shutil.copyfile(DEFAULT_MODEL, path)
+    shutil.copyfile(CIFAR_MODEL, path)
     assert unpickled(unpickled(classifier))(PIXELS) == classifier(PIXELS)
 
     with same_file.open("r+b") as file:
@@ -68,7 +68,7 @@ def test_a_spawned_process_elsewhere_gets_the_same_model(tmp_path, monkeypatch):
     path, _ = small_models.make(tmp_path, small_models.MODELS["ViT"])
     elsewhere = tmp_path / "elsewhere"
     elsewhere.mkdir()
-    shutil.copyfile(DEFAULT_MODEL, elsewhere / path.name)
+    shutil.copyfile(CIFAR_MODEL, elsewhere / path.name)
     monkeypatch.chdir(tmp_path)
     classifier = extattn.Classifier(path.name)
     monkeypatch.chdir(elsewhere)
