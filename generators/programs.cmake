@@ -7,7 +7,7 @@ endif ()
 set(extattn_generator_SOURCES
     kernels/cpu/external_attention.cpp kernels/cpu/gradients.cpp kernels/cpu/layers.cpp kernels/cpu/operands.cpp
     kernels/cpu/pixels.cpp kernels/cpu/products.cpp kernels/cpu/self_attention.cpp kernels/cpu/whole_operator.cpp
-    schedules/arm.cpp schedules/blocks.cpp schedules/cpu.cpp schedules/x86.cpp)
+    schedules/arm.cpp schedules/blocks.cpp schedules/cpu.cpp schedules/scalar.cpp schedules/x86.cpp)
 set(extattn_network_generator_SOURCES kernels/cpu/network.cpp)
 set(extattn_gpu_generator_SOURCES
     kernels/gpu/attention.cpp kernels/gpu/gradients.cpp kernels/gpu/layers.cpp schedules/cuda.cpp)

@@ -1,5 +1,12 @@
 find_package(nlohmann_json 3.10 REQUIRED)
 
+# Most of a file's time goes on the same headers, so several are compiled as one. clang-tidy and
+# editors need a command for each file.
+if (NOT CMAKE_EXPORT_COMPILE_COMMANDS)
+    set(CMAKE_UNITY_BUILD ON)
+    set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
+endif ()
+
 # Each becomes a string literal, in NAME.inc.
 foreach (path IN ITEMS "${PROJECT_SOURCE_DIR}/bench/workloads.json" model/imagenet_classes.txt)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${path}")
@@ -8,7 +15,7 @@ foreach (path IN ITEMS "${PROJECT_SOURCE_DIR}/bench/workloads.json" model/imagen
     file(CONFIGURE OUTPUT ${name}.inc CONTENT "R\"text(@text@)text\"\n" @ONLY)
 endforeach ()
 
-add_library(extattn_timing STATIC timing/peak.cpp timing/workload.cpp)
+add_library(extattn_timing STATIC EXCLUDE_FROM_ALL timing/peak.cpp timing/workload.cpp)
 target_include_directories(extattn_timing PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(extattn_timing PUBLIC extattn_internals PRIVATE nlohmann_json::nlohmann_json)
 # The peak is only a peak if it is optimised and its multiply-adds are fused.
@@ -16,15 +23,21 @@ set_source_files_properties(timing/peak.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp
 
 add_library(extattn_classifier STATIC
     input_file.cpp
-    graph/attention_weights.cpp graph/backend.cpp graph/builder.cpp graph/gpu_backend.cpp graph/layer_loader.cpp
+    graph/attention_weights.cpp graph/backend.cpp graph/builder.cpp graph/layer_loader.cpp
     graph/memory_plan.cpp graph/network.cpp graph/outliers.cpp graph/passes.cpp graph/row_taps.cpp
-    graph/cpu/backend.cpp graph/cpu/depthwise.cpp graph/cpu/direct.cpp graph/cpu/pointwise.cpp graph/cpu/winograd.cpp
+    graph/cpu/depthwise.cpp graph/cpu/pointwise.cpp
     importers/backbones.cpp importers/blocks.cpp importers/cnn.cpp importers/mobilenet.cpp importers/mobilevit.cpp
     importers/positions.cpp importers/pretrained.cpp importers/processors.cpp importers/resnet.cpp importers/timm.cpp
     importers/timm_folder.cpp importers/timm_names.cpp importers/transformer.cpp importers/transformers.cpp
     importers/vit.cpp
     model/c_api.cpp model/classifier.cpp model/config.cpp model/framing.cpp model/hub_cache.cpp model/json.cpp
     model/labels.cpp model/metadata.cpp model/model_source.cpp model/safetensors.cpp)
+if (EXTATTN_FIXED_POINT)
+    target_sources(extattn_classifier PRIVATE graph/hexagon/backend.cpp)
+else ()
+    target_sources(extattn_classifier PRIVATE
+        graph/cpu/backend.cpp graph/cpu/direct.cpp graph/cpu/winograd.cpp graph/gpu_backend.cpp)
+endif ()
 target_include_directories(extattn_classifier PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 set_target_properties(extattn_classifier PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(extattn_classifier PUBLIC extattn_internals PRIVATE nlohmann_json::nlohmann_json)

@@ -34,6 +34,9 @@ if (EXTATTN_FIXED_POINT)
         # Keeps _Float16, which v66 lacks, out of HalideRuntime.h.
         target_compile_definitions(extattn_kernels INTERFACE HALIDE_RUNTIME_ASAN_DETECTED)
     endif ()
+    if (EXTATTN_BUILD_CLASSIFIER)
+        target_sources(extattn_runtime PRIVATE cpu/linear.cpp cpu/resize.cpp)
+    endif ()
     return()
 endif ()
 

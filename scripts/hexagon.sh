@@ -6,7 +6,7 @@ missing_for_hexagon() {
 
 build_hexagon() {
     install_system_packages missing_for_hexagon >&2
-    build_target extattn_fixed_point_generator
+    build_target extattn_product
     install_python_packages hexagon >&2
     build_preset hexagon
 }

@@ -16,7 +16,7 @@ from .command import ROOT, run
 from .runner import OURS, PRECISIONS, time_bursts
 from .summary import Timing
 
-NAME = "default-model"
+NAME = "cifar10-model"
 MODEL = ROOT / "models/cifar10.safetensors"
 
 

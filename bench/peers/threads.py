@@ -88,7 +88,7 @@ def _time_bound(shape: str, seconds: float) -> Times:
 
 
 def _images_in(seconds: float, threads: int) -> int:
-    classifier = extattn.Classifier(threads=1 if threads == 1 else 0)
+    classifier = extattn.Classifier("cifar10", threads=1 if threads == 1 else 0)
     pixels, images = np.zeros((32, 32, 3), np.uint8), 0
     end = time.perf_counter() + seconds
     while time.perf_counter() < end:
@@ -121,7 +121,7 @@ def _cases() -> dict[str, Callable[[float], Times]]:
         for setting, timing in settings.items()
         for shape in SHAPES
     }
-    return cases | {f"In {PROCESSES} processes at once: default-model": _time_processes}
+    return cases | {f"In {PROCESSES} processes at once: cifar10-model": _time_processes}
 
 
 def main() -> None:

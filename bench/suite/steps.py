@@ -64,7 +64,7 @@ def _classifier(targets: list[str], out: Path) -> None:
         peak = statistics.median(line["gflops"] / line["of_peak"] for line in each)
         facts = {"flops": 2 * each[0]["multiply_adds"], "core_peak": peak}
         times = [1e3 * line["median_ms"] for line in each]
-        what = ("time", "default-model", target)
+        what = ("time", "cifar10-model", target)
         figures.append(Figure(*what, "measured", times, precision=precision, facts=facts))
     write(out, figures)
 

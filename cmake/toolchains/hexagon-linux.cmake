@@ -12,8 +12,10 @@ find_program(CMAKE_OBJCOPY NAMES llvm-objcopy llvm-objcopy-19 REQUIRED)
 # zig has its own libraries, and the host's are of no use.
 set(CMAKE_FIND_ROOT_PATH "${CMAKE_CURRENT_LIST_DIR}")
 set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
-# Programs are static, and lld does not relax the dynamic model for Hexagon.
-set(CMAKE_CXX_FLAGS_INIT -ftls-model=local-exec)
+# Programs are static, and lld does not relax the dynamic model for Hexagon. The host's headers come
+# last, for nlohmann/json.
+set(CMAKE_CXX_FLAGS_INIT "-ftls-model=local-exec -idirafter /usr/include")
+set(CMAKE_EXE_LINKER_FLAGS_INIT "\"${CMAKE_CURRENT_LIST_DIR}/hexagon_exceptions.c\"")
 set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
 set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)
 set(CMAKE_CROSSCOMPILING_EMULATOR qemu-hexagon)

@@ -47,6 +47,22 @@ inline const Names kNetworkKernels{
     "winograd_input", "winograd_output",       "blend_rows",    "max_rows",
     "excite"};
 
+// What a classifier on Hexagon runs on the scalar unit, in f32.
+inline const Names kScalarKernels{"transpose",
+                                  "layer_norm",
+                                  "mean_pool",
+                                  "softmax",
+                                  "filter_along_x",
+                                  "filter_along_y",
+                                  "standardise",
+                                  "depthwise_3x3",
+                                  "depthwise_3x3_strided",
+                                  "depthwise_5x5",
+                                  "depthwise_5x5_strided",
+                                  "blend_rows",
+                                  "max_rows",
+                                  "excite"};
+
 // Whether a set has any use for one of its kernels.
 inline bool has_use_for(const ProductSet& set, const std::string& kernel) {
   if (kernel == "convolution") return !is_paired(set.arithmetic);

@@ -61,6 +61,11 @@ void plan_library(const std::string& triple, const Names& words, std::vector<Sch
     if (words[0] != "none") instrument(target, words[0]);
     tables.add({target, libraries.emplace_back("extattn_" + target.name)});
   }
+  if (triple.starts_with("hexagon")) {
+    tables.add({{"scalar", "hexagon", kHexagonFeatures, 1},
+                libraries.emplace_back("extattn_scalar_floats"),
+                kScalarKernels});
+  }
   set_list("extattn_cpu_libraries", libraries);
   tables.print();
 }

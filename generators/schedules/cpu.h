@@ -64,10 +64,12 @@ class CpuSchedule {
 
 std::unique_ptr<CpuSchedule> x86(const Halide::Target& target, Tile tile);
 std::unique_ptr<CpuSchedule> arm(const Halide::Target& target, Tile tile);
+std::unique_ptr<CpuSchedule> scalar(const Halide::Target& target, Tile tile);
 
 inline std::unique_ptr<CpuSchedule> for_target(const Halide::Target& target, Tile tile) {
   if (target.arch == Halide::Target::X86) return x86(target, tile);
   if (target.arch == Halide::Target::ARM) return arm(target, tile);
+  if (target.arch == Halide::Target::Hexagon) return scalar(target, tile);
   throw std::invalid_argument("extattn has no schedule in floats for " + target.to_string());
 }
 

@@ -7,6 +7,7 @@
 
 #include "runtime/hexagon/external_attention.h"
 #include "runtime/hexagon/hybrid.h"
+#include "runtime/hexagon/options.h"
 #include "runtime/hexagon/sample_arrays.h"
 #include "runtime/hexagon/self_attention.h"
 
@@ -145,20 +146,25 @@ class FixedPointEngine final : public Engine {
 };
 
 }  // namespace
-}  // namespace fixed
 
-Status make_engine(const extattn_options& options, const Form& form, const extattn_weights* weights,
-                   std::unique_ptr<Engine>& engine) {
+Status check_options(const extattn_options& options) {
   if (options.target != nullptr && extattn_target_runs_here(options.target) == 0) {
-    return fail(EXTATTN_INVALID_ARGUMENT, "target must be %s, not \"%s\"", fixed::kName,
-                options.target);
+    return fail(EXTATTN_INVALID_ARGUMENT, "target must be %s, not \"%s\"", kName, options.target);
   }
   EXTATTN_TRY(check_choice("precision", options.precision, EXTATTN_INT8));
   // Zero is the default of every option, and here that is the one precision that there is.
   if (options.precision != extattn_precision{} && options.precision != EXTATTN_INT8) {
-    return fail(EXTATTN_UNSUPPORTED, "target \"%s\" runs only int8, not %s", fixed::kName,
+    return fail(EXTATTN_UNSUPPORTED, "target \"%s\" runs only int8, not %s", kName,
                 kPrecisionNames[options.precision]);
   }
+  return EXTATTN_OK;
+}
+
+}  // namespace fixed
+
+Status make_engine(const extattn_options& options, const Form& form, const extattn_weights* weights,
+                   std::unique_ptr<Engine>& engine) {
+  EXTATTN_TRY(fixed::check_options(options));
   if (weights == nullptr) return fixed::refuse_if(true, "weights_per_call");
   std::unique_ptr<fixed::FixedPointEngine> made;
   EXTATTN_TRY(make_new(made, form));

@@ -17,7 +17,9 @@ void classify(const std::vector<std::string>& arguments) {
   const extattn_precision precision = arguments.at(1) == "int8" ? EXTATTN_INT8 : EXTATTN_F32;
   runtime::Hardware hardware;
   check(runtime::choose_hardware({.precision = precision}, hardware));
-  std::puts(runtime::choose_products(*hardware.cpu.target, precision).name);
+  const bool has_products = hardware.cpu.target->products[0] != nullptr;  // Hexagon's are apart
+  std::puts(has_products ? runtime::choose_products(*hardware.cpu.target, precision).name
+                         : extattn_target_name(0));
   const model::Classifier classifier(arguments.at(0), {}, hardware);
   Workspace workspace;
   for (const std::string& path : std::span(arguments).subspan(2)) {

@@ -14,3 +14,11 @@ if (TARGET extattn_scalar)
         $<COMPILE_ONLY:extattn_runtime> $<TARGET_FILE:extattn_runtime> extattn_scalar)
     add_dependencies(one_call_in_scalars extattn_runtime)
 endif ()
+
+if (EXTATTN_BUILD_CLASSIFIER)
+    add_executable(classify_pixels ../arm/classify_pixels.cpp)
+    target_link_libraries(classify_pixels PRIVATE extattn_classifier)
+    add_executable(example_classifier "${PROJECT_SOURCE_DIR}/examples/classify_pixels.c")
+    target_link_libraries(example_classifier PRIVATE extattn::extattn)
+    set_target_properties(example_classifier PROPERTIES LINKER_LANGUAGE CXX)  # zig names no C++ library
+endif ()

@@ -48,5 +48,5 @@ def sky_in_the_checkout():
 
 def assert_classifies(program, model, **options):
     printed = run(program, model, **options)
-    assert re.fullmatch(r"(\w+ [\d.]+%\n){2}", printed)
+    assert re.fullmatch(r"([\w, -]+ [\d.]+%\n){2}", printed)
     assert printed == sky_in_the_checkout()

@@ -52,7 +52,7 @@ def package(python):
 
 def assert_classifies(python, folder):
     np.save(folder / "cat.npy", Image.open(CAT).convert("RGB"))
-    assert run(python, "-c", CLASSIFY, "cat.npy", cwd=folder) == "cat\n"
+    assert run(python, "-c", CLASSIFY, "cat.npy", cwd=folder) == "Egyptian cat\n"
 
 
 def test_the_wheel_classifies_with_the_model_inside(python, tmp_path):

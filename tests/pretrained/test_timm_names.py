@@ -64,5 +64,7 @@ def test_a_vision_transformer(tmp_path, name):
 
 
 def test_no_other_model_is_taken_for_one(tmp_path):
-    for name in {*timm.list_models()} - {*VITS}:
+    # test_cnns.py checks these.
+    cnns = timm.list_models(["resne*", "wide_resnet*", "mobilenetv3*", "mobilevit_*"])
+    for name in {*timm.list_models()} - {*VITS, *cnns}:
         assert f'"{name}" is not supported' in refusal(tmp_path, name)

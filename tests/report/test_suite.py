@@ -30,7 +30,7 @@ def test_the_command_gathers_and_reports(tmp_path):
     subprocess.run([ROOT / "bench/report", *steps, "--out", tmp_path, extra], check=True)
     (size,) = csv_rows(tmp_path, name="libextattn_avx2.a")
     assert float(size["value"]) == (BIN.parent / "lib/libextattn_avx2.a").stat().st_size
-    assert csv_rows(tmp_path, name="default-model", target="baseline", repeats="5")
+    assert csv_rows(tmp_path, name="cifar10-model", target="baseline", repeats="5")
     assert csv_rows(tmp_path, name="mine")
 
 

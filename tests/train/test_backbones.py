@@ -20,7 +20,7 @@ def saved(folder, name):
     for norm in model.modules():
         if isinstance(norm, torch.nn.BatchNorm2d):
             norm.momentum = None
-    model(torch.randn(8, 3, 64, 64))
+    model(torch.rand(8, 3, 64, 64) / 2 + torch.eye(3).repeat(3, 1)[:8, :, None, None] / 2)
     model.pretrained_cfg["input_size"] = (3, 64, 64)
     timm.models.save_for_hf(model, folder, model_args=ARGUMENTS.get(name), safe_serialization=True)
     return folder
