@@ -17,7 +17,8 @@ install(FILES runtime/include/extattn/extattn.h runtime/include/extattn/extattn.
 install(FILES CHANGELOG.md LICENSE THIRD_PARTY_NOTICES.md TYPE DOC)
 if (EXTATTN_BUILD_CLASSIFIER)
     install(FILES runtime/include/extattn/classifier.h DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/extattn")
-    install(FILES models/imagenet.safetensors models/cifar10.safetensors DESTINATION ${data_dir})
+    install(FILES models/imagenet.safetensors models/cifar10.safetensors models/LICENSE-imagenet
+        DESTINATION ${data_dir})
 endif ()
 if (EXTATTN_BUILD_COMMAND)
     install(PROGRAMS "$<TARGET_FILE:extattn_installed_command>" DESTINATION bin RENAME extattn)

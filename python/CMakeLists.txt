@@ -21,7 +21,8 @@ endif ()
 
 if (SKBUILD)
     install(TARGETS extattn_python LIBRARY DESTINATION extattn)
-    install(FILES "${extattn_DEFAULT_MODEL}" "${PROJECT_SOURCE_DIR}/models/cifar10.safetensors" DESTINATION extattn)
+    install(FILES ../models/imagenet.safetensors ../models/cifar10.safetensors ../models/LICENSE-imagenet
+        DESTINATION extattn)
     # What the tools `generate`, `tune` and `build-openvino` compile, and check against.
     install(DIRECTORY ../cmake ../generators ../plugins ../runtime DESTINATION extattn/sources)
     install(FILES ../tests/reference.py DESTINATION extattn/sources/tests)

@@ -21,6 +21,10 @@ void require_fit(bool fits, const TensorType& one, const TensorType& other) {
 
 }  // namespace
 
+Builder::Builder(const TensorType& input) : graph_{.tensors = {input}} {
+  if (input.rows() == 0) throw Error("the image is smaller than one patch");
+}
+
 TensorId Builder::push(Operation operation, const TensorType& result, TensorId x,
                        std::optional<TensorId> other) {
   check(runtime::check_width("a layer's channels", result.channels));

@@ -11,7 +11,7 @@ namespace extattn::model {
 // Each function adds a layer, checks that its inputs suit it, and gives its result.
 class Builder {
  public:
-  explicit Builder(const TensorType& input) : graph_{.tensors = {input}} {}
+  explicit Builder(const TensorType& input);
 
   [[nodiscard]] TensorType type(TensorId tensor) const { return graph_.tensors[tensor]; }
 

@@ -10,13 +10,13 @@
 namespace extattn::image {
 namespace {
 
-constexpr const char* kDamaged = "the WebP is truncated or damaged";
+constexpr const char* kDamagedWebp = "the WebP is truncated or damaged";
 constexpr std::size_t kHeaderBytes = 30;
 constexpr std::size_t kMaxFileBytes = INT32_MAX;
 
 void require(VP8StatusCode status) {
   if (status == VP8_STATUS_OUT_OF_MEMORY) throw std::bad_alloc();
-  if (status != VP8_STATUS_OK) throw Error(kDamaged);
+  if (status != VP8_STATUS_OK) throw Error(kDamagedWebp);
 }
 
 WebPData data_of(const std::string& bytes) {
@@ -47,7 +47,7 @@ Decoded decode_webp(InputFile& file) {
                                                                            WebPDemuxDelete);
   // A still image is one frame that covers its canvas.
   WebPIterator frame{};
-  if (!container || WebPDemuxGetFrame(container.get(), 1, &frame) == 0) throw Error(kDamaged);
+  if (!container || WebPDemuxGetFrame(container.get(), 1, &frame) == 0) throw Error(kDamagedWebp);
 
   const bool has_alpha = features_of(bytes).has_alpha != 0;
   Bitmap pixels(header.width, header.height, has_alpha ? PixelFormat::rgba : PixelFormat::rgbx);

@@ -112,3 +112,10 @@ def test_the_default_model_is_a_hybrid_no_larger_than_its_cnn(extattn):
 def test_a_model_with_external_attention_still_sees_the_cat_at_another_size(extattn, model, size):
     (line,) = extattn("classify", CAT, "--model", model, "--size", size, "--json").lines
     assert line["top"][0]["label"].endswith("cat")
+
+
+def test_a_file_of_version_4_scores_as_pytorch_did_when_it_was_written(extattn, targets):
+    want = np.array([0.10040473, 0.28692636, 0.61266893])
+    assert_classifies_as(
+        want, extattn, targets, model_files.FIXTURES / "version4.safetensors", "abc"
+    )

@@ -29,3 +29,10 @@ def test_timm(tmp_path, size):
     settings = timm.data.resolve_model_data_config(model) | {"input_size": (3, size, size)}
     want = model(torch.stack([timm.data.create_transform(**settings)(view) for view in VIEWS]))
     np.testing.assert_allclose(Classifier(tmp_path, size=size).logits(VIEWS), want, atol=2e-5)
+
+
+@pytest.mark.parametrize(("patch", "cause"), [(16, "does not fit"), ((8, 16), "than one patch")])
+def test_a_size_below_one_patch_is_refused(tmp_path, patch, cause):
+    by_timm(tmp_path, patch_size=patch)
+    with pytest.raises(ValueError, match=cause):
+        Classifier(tmp_path, size=12)
