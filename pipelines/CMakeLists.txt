@@ -1,11 +1,9 @@
 find_package(nlohmann_json 3.10 REQUIRED)
 
-# Most of a file's time goes on the same headers, so several are compiled as one. clang-tidy and
-# editors need a command for each file.
-if (NOT CMAKE_EXPORT_COMPILE_COMMANDS)
-    set(CMAKE_UNITY_BUILD ON)
-    set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
-endif ()
+# Most of a file's time goes on the same headers. clang-tidy and editors need a command for each file.
+option(EXTATTN_UNITY "Compile several of the classifier's files as one, which is quicker" ON)
+set(CMAKE_UNITY_BUILD ${EXTATTN_UNITY})
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
 
 # Each becomes a string literal, in NAME.inc.
 foreach (path IN ITEMS "${PROJECT_SOURCE_DIR}/bench/workloads.json" model/imagenet_classes.txt)

@@ -89,7 +89,7 @@ make_venv() {
 
 configure() {
     local stamp=$build/set-up-for state
-    state=$(echo "$root"; cat "$root/scripts/setup.sh" "$root/requirements/build.txt" | cksum)
+    state=$(echo "$root"; cat "$root"/{scripts/setup.sh,requirements/build.txt,CMakePresets.json} | cksum)
     [[ -x $venv/bin/ninja && -f $stamp && $(<"$stamp") == "$state" ]] && return
     [[ $(uname -sm) == "Linux x86_64" ]] || give_up "this needs Linux on x86-64, not $(uname -sm)"
     install_system_packages missing_packages

@@ -21,7 +21,9 @@ fixed_point='^(runtime/hexagon|tests/hexagon)/'
 build_target extattn_fixed_point_generator
 build_preset fixed-point
 sources '.*\.(c|cpp)' | grep -E "$fixed_point" | tidy "$root/build/fixed-point"
-sources '.*\.(c|cpp)' | grep -vE "$fixed_point|openvino" | tidy "$build"
+sources '.*\.(c|cpp)' | grep -vE "$fixed_point|openvino|graph/hexagon" | tidy "$build"
+# It needs the kernels' headers of both builds.
+echo pipelines/graph/hexagon/backend.cpp | tidy "$build" --extra-arg=-isystem"$root/build/fixed-point/generators/compiled"
 # It is compiled on the user's machine, so the build has no command for it.
 echo plugins/openvino.cpp | tidy "$build" --extra-arg=-isystem"$(echo "$venv"/lib/python3*/site-packages/openvino/include)"
 echo "lint: clean"

@@ -9,8 +9,8 @@ install_python_packages hexagon  # for zig
 build_neon
 build_preset android-kernels
 build_preset apple-kernels
-for cpu in cortex-a53 cortex-a76; do
-    say "testing as a $cpu"
-    QEMU_CPU=$cpu ctest --preset neon --parallel "$(nproc)"
-done
+QEMU_CPU=cortex-a76 ctest --preset neon --parallel "$(nproc)"
+# This CPU lacks sdot. The longest tests would call no kernel on it that the others do not.
+longest='^Large|AForkedChild|Allocation|ALongSample|Threads|LargeWeights|PublishedShapes|NarrowForms'
+QEMU_CPU=cortex-a53 ctest --preset neon --parallel "$(nproc)" --exclude-regex "$longest"
 pytest tests/arm
