@@ -30,10 +30,6 @@ if (NOT generators_dir)
         target_link_libraries(${program} PRIVATE Halide::Generator $<TARGET_NAME_IF_EXISTS:extattn_options>)
         # Its work is done inside libHalide, so optimising it would only slow the build.
         target_compile_options(${program} PRIVATE -O0)
-        # Most of each file's time goes on this header. clang-tidy cannot read GCC's compiled form.
-        if (NOT CMAKE_EXPORT_COMPILE_COMMANDS AND NOT program MATCHES network)
-            target_precompile_headers(${program} PRIVATE <Halide.h>)
-        endif ()
     endforeach ()
     return()
 endif ()

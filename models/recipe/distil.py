@@ -1,6 +1,7 @@
 """Teaches two hybrid blocks to take over from one of the CNN's inverted-residual blocks."""
 
 import copy
+import math
 from collections.abc import Iterable
 
 import torch
@@ -67,7 +68,7 @@ class Tail(nn.Module):
         self.replacement, self.following = replacement, copy.deepcopy(cnn.get_submodule(FOLLOWING))
         names = "blocks.6", "global_pool", "conv_head", "act2", "flatten", "classifier"
         self.head = nn.Sequential(*map(cnn.get_submodule, names))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         x = features.float().contiguous(memory_format=torch.channels_last)
@@ -89,7 +90,7 @@ class _Muon:
         for _ in range(5):  # Newton-Schulz, with Keller Jordan's coefficients
             square = matrix @ matrix.T
             matrix = 3.4445 * matrix + (2.0315 * square @ square - 4.775 * square) @ matrix
-        return matrix * matrix.shape[1] ** 0.5
+        return matrix * math.sqrt(matrix.shape[1])
 
     @torch.no_grad()
     def step(self, factor: float) -> None:

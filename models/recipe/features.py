@@ -15,7 +15,8 @@ _BLENDED_SHARE = 0.25
 
 
 def backbone() -> nn.Module:
-    return timm.create_model(f"hf-hub:{BACKBONE}", pretrained=True).eval().requires_grad_(False)
+    cnn: nn.Module = timm.create_model(f"hf-hub:{BACKBONE}", pretrained=True)
+    return cnn.eval().requires_grad_(False)
 
 
 def _before_the_last_two_blocks(cnn: nn.Module) -> nn.Module:
