@@ -50,11 +50,14 @@ def test_a_folder_is_classified_in_order_whatever_the_threads(extattn, tmp_path)
         (tmp_path / stray).write_text("stray")
     (tmp_path / "inner" / "loop").symlink_to(tmp_path)
 
-    result = extattn("classify", tmp_path, "--json")
+    result = extattn("classify", "--model", "cifar10", tmp_path, "--json")
     assert result.status == 0
     assert [line["image"] for line in result.lines] == [str(tmp_path / name) for name in names]
     assert result.stderr == "extattn: files skipped because they are not images: 1\n"
-    assert result.stdout == extattn("classify", tmp_path, "--json", "--threads", 1).stdout
+    assert (
+        result.stdout
+        == extattn("classify", "--model", "cifar10", tmp_path, "--json", "--threads", 1).stdout
+    )
 
 
 def test_a_folder_without_images_is_an_error(extattn, tmp_path):
@@ -80,7 +83,7 @@ def test_names_and_labels_stay_text(extattn, tmp_path):
 
 def test_a_terminal_gets_a_progress_bar():
     terminal, device = pty.openpty()
-    command = [BIN / "extattn", "classify", *[CAT] * 500, "--threads", "1"]
+    command = [BIN / "extattn", "classify", "--model", "cifar10", *[CAT] * 500, "--threads", "1"]
     drawn = b""
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=device):
         os.close(device)

@@ -93,7 +93,7 @@ def test_a_damaged_entry(assert_refused, change, cause):
         (["preprocessing", "fill"], [0, 0, 256], "fill[2] must be a whole number from 0 to 255"),
         (["architecture", "scores"], "tanh", 'one of softmax, sigmoid, none, not "tanh"'),
         (["architecture", "registers"], 2, "tensor registers is missing"),
-        (["architecture", "patches"], {"width": 99, "height": 1}, "each size of a convolution"),
+        (["architecture", "patches"], {"width": 99, "height": 1}, "smaller than one patch"),
         (["preprocessing", "crop"], 0.9, 'unknown key "crop"'),
         (["architecture", "stem", 0, "stride"], 0, "stem[0].stride must be"),
         (["architecture", "stem", 1, "activation"], "relu", "stem[1].activation must be none"),

@@ -8,7 +8,7 @@ import pytest
 
 from paths import BIN, CAT, ROOT
 
-SMALL = ("--size", "64")  # the default model at its own size would be slow under qemu
+SMALL = ("--size", "96")  # the default model at its own size would be slow under qemu
 
 BEST_TARGETS = {"qemu64": "baseline", "SandyBridge": "baseline", "Haswell": "avx2"}
 
