@@ -20,7 +20,13 @@ def read_model(path: bytes) -> tuple[dict[str, str], dict[str, tuple[list[int], 
 
 class Classifier:
     def __init__(
-        self, model: bytes, labels: bytes, precision: int, threads: int, target: str | None, size: int
+        self,
+        model: bytes,
+        labels: bytes,
+        precision: int,
+        threads: int,
+        target: str | None,
+        size: int,
     ) -> None: ...
     def labels(self) -> list[str]: ...
     def embedding_size(self) -> int: ...
