@@ -71,7 +71,7 @@ Loaded LayerLoader::load(const Layer& layer, size_t rows) {
 }
 
 std::vector<float> LayerLoader::take(const std::string& name, const Shape& shape) {
-  if (auto early = rescaled_.extract(name)) return std::move(early.mapped());
+  if (const auto early = rescaled_.extract(name)) return std::move(early.mapped());
   std::vector<float> values = weights_->take(name, shape);
   parameters_ += values.size();
   return values;

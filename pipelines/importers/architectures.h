@@ -13,7 +13,7 @@ namespace extattn::model {
 Graph build_graph(const Config& config, Weights& weights);
 
 Graph build_transformer(const Config& config);
-Graph build_cnn(const Config& config, Weights& weights);
+Graph build_cnn(const Config& config, const Backbone& backbone, Weights& weights);
 
 // Attention and an MLP, each added to x.
 TensorId add_block(Builder& builder, TensorId x, const BlockConfig& block, const Naming& name,

@@ -6,10 +6,10 @@
 
 namespace extattn::model {
 
-Cnn::Cnn(const Config& config, Weights& weights)
+Cnn::Cnn(const Config& config, const Backbone& backbone, Weights& weights)
     : Builder({config.preprocessing.input, kColours}),
       config_(&config),
-      backbone_(&config.architecture.backbone.value()),
+      backbone_(&backbone),
       weights_(&weights) {}
 
 std::string Cnn::own_name(const std::string& module) {
@@ -61,11 +61,11 @@ Graph Cnn::finish(TensorId embedding) && {
   return std::move(*this).Builder::finish(features_, embedding, config_->labels.size());
 }
 
-Graph build_cnn(const Config& config, Weights& weights) {
-  Cnn cnn(config, weights);
+Graph build_cnn(const Config& config, const Backbone& backbone, Weights& weights) {
+  Cnn cnn(config, backbone, weights);
   auto add = add_resnet;
-  if (cnn.backbone().family == Family::mobilenet) add = add_mobilenet;
-  if (cnn.backbone().family == Family::mobilevit) add = add_mobilevit;
+  if (backbone.family == Family::mobilenet) add = add_mobilenet;
+  if (backbone.family == Family::mobilevit) add = add_mobilevit;
   const TensorId embedding = add(cnn);
   return std::move(cnn).finish(embedding);
 }

@@ -14,7 +14,7 @@ inline constexpr std::string_view kBackbonePrefix = "backbone.";
 
 class Cnn : public Builder {
  public:
-  Cnn(const Config& config, Weights& weights);
+  Cnn(const Config& config, const Backbone& backbone, Weights& weights);
 
   [[nodiscard]] const Backbone& backbone() const { return *backbone_; }
 
@@ -36,7 +36,7 @@ class Cnn : public Builder {
       const std::string name = prefix + "." + std::to_string(index);
       if (backbone_->replaced.contains(name)) {
         x = replace(x, name);
-      } else if (has(name + "." + part)) {
+      } else if (has(std::string(name).append(".").append(part))) {
         x = build(x, name, index);
       } else {
         return x;

@@ -84,7 +84,8 @@ Graph build_transformer(const Config& config) {
 }
 
 Graph build_graph(const Config& config, Weights& weights) {
-  return config.architecture.backbone ? build_cnn(config, weights) : build_transformer(config);
+  const auto& backbone = config.architecture.backbone;
+  return backbone ? build_cnn(config, *backbone, weights) : build_transformer(config);
 }
 
 }  // namespace extattn::model

@@ -18,7 +18,6 @@ class FoldedWeights final : public Weights {
   FoldedWeights(const Vit& vit, Size input, Safetensors& file, Layout layout)
       : Weights(file), vit_(vit), grid_(vit.patches.grid(input)), layout_(std::move(layout)) {}
 
- private:
   [[nodiscard]] bool has(const std::string& name) const override {
     if (name.ends_with(".qkv_bias")) return vit_.has_qkv_bias;
     if (name == "stem.0.bias") return !vit_.has_pre_norm;
@@ -27,6 +26,7 @@ class FoldedWeights final : public Weights {
     return !is_projection_bias || vit_.has_projection_biases;
   }
 
+ protected:
   Values read(const std::string& name, const Shape& shape) override {
     if (!has(name)) return Values(shape.front());
     if (name == "stem.0.weight") return stem();
@@ -38,6 +38,7 @@ class FoldedWeights final : public Weights {
     return values;
   }
 
+ private:
   Values stored(const std::string& name, Shape shape) {
     const std::vector<std::string> parts = layout_(name);
     shape.front() /= parts.size();

@@ -21,6 +21,19 @@ class ResizedWeights final : public Weights {
       factors_[name] = tokens / before.at(name);
   }
 
+ protected:
+  std::vector<float> read(const std::string& name, const Shape& shape) override {
+    if (name == "position") {
+      return resample_positions(Weights::read(name, {trained_.tokens(), trained_.channels}),
+                                trained_, grid_, Bicubic::antialiased);
+    }
+    std::vector<float> values = Weights::read(name, shape);
+    if (const auto found = factors_.find(name); found != factors_.end()) {
+      for (float& value : values) value *= found->second;
+    }
+    return values;
+  }
+
  private:
   // Where each slot's weights sum to one over the tokens, the values hold their number as a factor.
   static std::map<std::string, float> tokens_of_values(const Graph& graph) {
@@ -34,18 +47,6 @@ class ResizedWeights final : public Weights {
       }
     }
     return tokens;
-  }
-
-  std::vector<float> read(const std::string& name, const Shape& shape) override {
-    if (name == "position") {
-      return resample_positions(Weights::read(name, {trained_.tokens(), trained_.channels}),
-                                trained_, grid_, Bicubic::antialiased);
-    }
-    std::vector<float> values = Weights::read(name, shape);
-    if (const auto found = factors_.find(name); found != factors_.end()) {
-      for (float& value : values) value *= found->second;
-    }
-    return values;
   }
 
   TensorType trained_;

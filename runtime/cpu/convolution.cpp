@@ -89,7 +89,7 @@ void Convolution::quantise(const float* floats, size_t count, const Scratch& scr
 // Quantising comes before padding, so that there is less to copy.
 template <typename Value>
 Word* Convolution::prepare(const float* floats, const Scratch& scratch) const {
-  constexpr size_t spare = (sizeof(Word) / sizeof(Value)) - 1;
+  const size_t spare = linear_.products().group - 1;
   const auto zero = static_cast<Value>(zeros_);
   if (const size_t channels = shape_.in_channels; pixel_stride_ != channels) {
     for (size_t pixel = 0; pixel < shape_.height * shape_.width; ++pixel)
@@ -100,7 +100,7 @@ Word* Convolution::prepare(const float* floats, const Scratch& scratch) const {
   if (linear_.is_narrow()) {
     quantise(floats, values(), scratch);
     image = scratch.quantised;
-    std::fill_n(reinterpret_cast<Value*>(image) + values(), spare, zero);
+    std::fill_n(Rows<Value>{reinterpret_cast<Value*>(image), values()}[1], spare, zero);
   }
   if (shape_.padding == 0) return image;
   const Rows<const Value> from{reinterpret_cast<const Value*>(image),

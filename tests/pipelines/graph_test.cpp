@@ -16,15 +16,23 @@ namespace {
 using model::Builder;
 using model::Graph;
 using model::TensorId;
-using model::TensorType;
 using model::Window;
 
+struct Tensors final : model::WeightSource {
+  [[nodiscard]] bool has(const std::string& name) const override { return all.contains(name); }
+  Floats take(const std::string& name, const model::Shape& /*shape*/) override {
+    return all.at(name);
+  }
+
+  std::map<std::string, Floats> all;
+};
+
 // A graph, and what each of its tensors should hold for one image.
-class Graphs : public OnEachTarget, public model::WeightSource {
+class Graphs : public OnEachTarget {
  protected:
   TensorId start(model::Size size, size_t channels) {
-    builder_.emplace(TensorType{size, channels});
-    weights_.clear();
+    builder_ = Builder({size, channels});
+    weights_.all.clear();
     image_ = normal(size.area() * channels);
     wanted_ = {{image_, channels}};
     return Graph::kInput;
@@ -35,15 +43,15 @@ class Graphs : public OnEachTarget, public model::WeightSource {
   TensorId convolution(TensorId x, size_t outputs, Window window, Activation activation,
                        size_t groups = 1) {
     const std::string name = std::to_string(wanted_.size());
-    const auto [grid, inputs, prefix, patch] = builder_->type(x);
+    const auto [grid, inputs, prefix, patch] = builder_.type(x);
     const size_t depth = inputs / groups * window.kernel * window.kernel;
-    const Floats& filters = weights_[name + ".weight"] = normal(outputs * depth, depth);
-    const Floats& bias = weights_[name + ".bias"] = normal(outputs, 4);
+    const Floats& filters = weights_.all[name + ".weight"] = normal(outputs * depth, depth);
+    const Floats& bias = weights_.all[name + ".bias"] = normal(outputs, 4);
     const runtime::ConvolutionShape shape{grid.height,   grid.width,    inputs,        outputs,
                                           window.kernel, window.stride, window.padding};
     wanted_.push_back(activated(convolve(wanted_[x], shape, groups, filters, bias), activation));
-    return builder_->convolution(x, outputs, window,
-                                 {.name = name, .groups = groups, .activation = activation});
+    return builder_.convolution(x, outputs, window,
+                                {.name = name, .groups = groups, .activation = activation});
   }
 
   TensorId pointwise(TensorId x, size_t outputs, Activation activation = Activation::none) {
@@ -52,7 +60,7 @@ class Graphs : public OnEachTarget, public model::WeightSource {
 
   TensorId add(TensorId x, TensorId residual, Activation activation = Activation::none) {
     wanted_.push_back(activated(testing::add(wanted_[x], wanted_[residual]), activation));
-    return builder_->add(x, residual, activation);
+    return builder_.add(x, residual, activation);
   }
 
   TensorId mean(TensorId x) {
@@ -60,7 +68,7 @@ class Graphs : public OnEachTarget, public model::WeightSource {
     for (size_t i = 0; i < wanted_[x].values.size(); ++i)
       sum.values[i % sum.columns] += wanted_[x].values[i] / static_cast<double>(wanted_[x].rows);
     wanted_.push_back(sum);
-    return builder_->mean(x);
+    return builder_.mean(x);
   }
 
   TensorId excite(TensorId x, TensorId gate) {
@@ -68,13 +76,13 @@ class Graphs : public OnEachTarget, public model::WeightSource {
     for (size_t i = 0; i < scaled.values.size(); ++i)
       scaled.values[i] *= hard_sigmoid(wanted_[gate].values[i % scaled.columns]);
     wanted_.push_back(scaled);
-    return builder_->excite(x, gate);
+    return builder_.excite(x, gate);
   }
 
   TensorId max_pool(TensorId x) {
-    const TensorId y = builder_->max_pool(x, {3, 2, 1});
-    const model::Size from = builder_->type(x).grid;
-    const model::Size to = builder_->type(y).grid;
+    const TensorId y = builder_.max_pool(x, {3, 2, 1});
+    const model::Size from = builder_.type(x).grid;
+    const model::Size to = builder_.type(y).grid;
     Matrix peaks(to.area(), wanted_[x].columns);
     std::ranges::fill(peaks.values, -INFINITY);
     for (size_t i = 0; i < 9 * peaks.values.size(); ++i) {
@@ -98,20 +106,20 @@ class Graphs : public OnEachTarget, public model::WeightSource {
                            : wanted_[more].at(i / both.columns, column - wanted_[x].columns);
     }
     wanted_.push_back(both);
-    return builder_->concatenate(x, more);
+    return builder_.concatenate(x, more);
   }
 
   // A network gives one row, so each pixel gets a share of its own in that.
   void expect_right(TensorId x, extattn_precision precision) {
-    const Floats marks = normal(wanted_[x].values.size());
+    Floats marks = normal(wanted_[x].values.size());
     wanted_.push_back(testing::add(wanted_[x], {marks, wanted_[x].columns}));
-    x = builder_->embed(x, 0, [&](model::WeightSource&) { return marks; });
+    x = builder_.embed(x, 0, [&](model::WeightSource&) { return marks; });
     x = mean(add(x, x, Activation::relu));
 
     if (is_gpu()) precision = EXTATTN_F32;
     runtime::Hardware hardware;
     check(runtime::choose_hardware({.target = target_name(), .precision = precision}, hardware));
-    const model::Network network(std::move(*builder_).finish(x, x, 0), *this,
+    const model::Network network(std::move(builder_).finish(x, x, 0), weights_,
                                  model::Backend::make(hardware));
     Floats alone(wanted_[x].columns);
     Workspace workspace;
@@ -137,13 +145,8 @@ class Graphs : public OnEachTarget, public model::WeightSource {
   static int rounds(int count) { return is_gpu() ? trials(count / 3) : trials(count); }
 
  private:
-  [[nodiscard]] bool has(const std::string& name) const override { return weights_.contains(name); }
-  Floats take(const std::string& name, const model::Shape& /*shape*/) override {
-    return weights_.at(name);
-  }
-
-  std::optional<Builder> builder_;
-  std::map<std::string, Floats> weights_;
+  Builder builder_{{{1, 1}, 1}};
+  Tensors weights_;
   Floats image_;
   std::vector<Matrix> wanted_;
 };

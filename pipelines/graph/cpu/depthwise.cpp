@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "pipelines/error.h"
@@ -71,7 +72,7 @@ class DepthwiseKernel final : public Kernel {
     float* const ring = scratch.rings[0];
     std::fill_n(ring, pixel_floats_, 0.0F);
     workers.parallel_for(pixels, kMostTileRows, [&](size_t worker, Range part) {
-      produce(call.x, part, ring, scratch.for_producer[worker]);
+      produce(call.x, part, {ring, pixel_floats_}, scratch.for_producer[worker]);
     });
     workers.parallel_for(shape_.out_height(), 1,
                          [&](size_t, Range lines) { filter(ring, lines, call.y); });
@@ -128,11 +129,11 @@ class DepthwiseKernel final : public Kernel {
         arena.take_for_each(team.size(), producer_ ? producer_->scratch_floats(ring_pixels()) : 0)};
   }
 
-  void produce(Rows<const float> x, Range pixels, float* ring, float* scratch) const {
+  void produce(Rows<const float> x, Range pixels, Rows<float> ring, float* scratch) const {
     while (pixels.size() > 0) {
       const size_t place = pixels.begin % ring_pixels();
       const size_t count = std::min(pixels.size(), ring_pixels() - place);
-      const Rows<float> to = Rows<float>{ring, pixel_floats_}.from(1 + place);
+      const Rows<float> to = ring.from(1 + place);
       if (producer_) {
         producer_->run(x.from(pixels.begin), {to, nullptr, producer_activation_}, count, scratch);
       } else if (x.stride == to.stride) {
@@ -163,7 +164,7 @@ class DepthwiseKernel final : public Kernel {
     size_t produced = start_of(lines.begin * shape_.stride);
     lines.in_steps(band_, [&](Range band) {
       const size_t needed = start_of(((band.end - 1) * shape_.stride) + shape_.kernel);
-      produce(call.x, {std::exchange(produced, needed), needed}, ring, scratch);
+      produce(call.x, {std::exchange(produced, needed), needed}, {ring, pixel_floats_}, scratch);
       filter(ring, band, call.y);
     });
   }
