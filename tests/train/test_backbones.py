@@ -20,7 +20,10 @@ def saved(folder, name):
     for norm in model.modules():
         if isinstance(norm, torch.nn.BatchNorm2d):
             norm.momentum = None
-    model(torch.rand(8, 3, 64, 64) / 2 + torch.eye(3).repeat(3, 1)[:8, :, None, None] / 2)
+    # Its norms get the statistics of images like those that it will see.
+    pixels = torch.rand(9, 3, 64, 64) / 2 + torch.eye(3).repeat(3, 1)[..., None, None] / 2
+    mean, std = (torch.tensor(model.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
+    model((pixels - mean) / std)
     model.pretrained_cfg["input_size"] = (3, 64, 64)
     timm.models.save_for_hf(model, folder, model_args=ARGUMENTS.get(name), safe_serialization=True)
     return folder
@@ -43,9 +46,14 @@ def test_a_cnn_gains_attention(extattn, colours, tmp_path, name, start, attentio
     model = model_file.load(out)
     assert [bool(memory.mv.any()) for memory in model.memories()] == [True] * memories
     assert_kernels_agree(extattn, model, out)
-    assert extattn("eval", colours, "--model", out, "--json").lines[0]["top1"] > 0.9
     (line,) = extattn("classify", CAT, "--model", out, "--maps", tmp_path / "maps", "--json").lines
     assert len(line["maps"]) == memories
+
+
+def test_the_default_model_learns_new_classes_with_a_block_on_top(extattn, colours, tmp_path):
+    out = tmp_path / "model"
+    call(command, colours, "--backbone", "imagenet", "--attention", "external", "--out", out)
+    assert extattn("eval", colours, "--model", out, "--json").lines[0]["top1"] == 1
 
 
 def test_a_frozen_cnn_keeps_its_weights_and_statistics(colours, tmp_path):
