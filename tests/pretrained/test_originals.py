@@ -41,7 +41,7 @@ def test_a_real_model(extattn, tmp_path, name):
 def test_a_real_cnn(name):
     want = assert_same_logits(download(name))
     assert Classifier(name).labels[285] == "Egyptian cat"
-    for precision, most_error in (("bf16", 0.05), ("int8", 0.2)):
+    for precision, most_error in (("bf16", 0.05), ("int8", 0.15)):
         got = Classifier(name, precision=precision).logits(VIEWS)
         assert np.sqrt(np.mean((got - want) ** 2)) < most_error * want.std(1).mean()
 

@@ -20,10 +20,25 @@ using runtime::Team;
 // In f32 a narrower layer saves less by pairing than by reading its rows in place.
 constexpr size_t kLeastPairedRowWidth = 64;
 
+// ResNet-50's first convolutions of this shape would alone double its error in int8. They are so
+// shallow that bytes save little.
+constexpr size_t kMostShallowInputs = 64;
+constexpr size_t kLeastWideOutputs = 256;
+
+runtime::Cpu with_precision_for(runtime::Cpu cpu, const LoadedFilters& filters) {
+  const runtime::ConvolutionShape& shape = filters.shape;
+  if (!filters.is_linear && shape.in_channels <= kMostShallowInputs &&
+      shape.out_channels >= kLeastWideOutputs) {
+    cpu.precision = std::min(cpu.precision, EXTATTN_BF16);
+  }
+  return cpu;
+}
+
 class PointwiseKernel final : public Kernel {
  public:
   PointwiseKernel(const runtime::Cpu& cpu, const LoadedConvolution& layer)
-      : product_(cpu, Pointwise::all_of(layer.filters), layer.y_stride),
+      : product_(with_precision_for(cpu, layer.filters), Pointwise::all_of(layer.filters),
+                 layer.y_stride),
         activation_(layer.filters.activation),
         rows_(layer.rows) {}
 
