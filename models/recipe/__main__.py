@@ -33,7 +33,7 @@ def make(root: Path, path: Path) -> None:
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
     views = photos.training(root)
-    features = features_of([views[i] for i in torch.randperm(len(views))], is_random=True)
+    features = features_of([views[i] for i in torch.randperm(len(views))])
     save(distil(backbone(), features, STEPS), path)
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from extattn.train.attention import BIASES
 from extattn.train.block import TransformerBlock
 from extattn.train.config import Block
 from extattn.train.console import progress
@@ -16,7 +17,6 @@ REPLACED, FOLLOWING = "blocks.5.1", "blocks.5.2"
 HYBRID = Block(
     "hybrid", 480, slots=64, sa_heads=5, over="grid", activation="hardswish", mlp_kernel=5
 )
-BIASES = ("key_bias", "value_bias", "qkv_bias", "out_bias")
 
 _BATCH = 32
 # An inherited weight moves by this share of its own size in a step. New ones move by the last.

@@ -25,26 +25,22 @@ def _before_the_last_two_blocks(cnn: nn.Module) -> nn.Module:
     return layers.append(last.get_submodule("0")).to(memory_format=torch.channels_last)
 
 
-def _transform(cnn: nn.Module, is_random: bool) -> Callable[[Image.Image], Tensor]:
+def _transform(cnn: nn.Module) -> Callable[[Image.Image], Tensor]:
     steps = timm.data.create_transform(**timm.data.resolve_model_data_config(cnn))
-    if is_random:
-        crop = transforms.RandomResizedCrop(224, (0.3, 1.0), interpolation=Image.Resampling.BICUBIC)
-        steps.transforms[:2] = crop, transforms.RandomHorizontalFlip()
+    crop = transforms.RandomResizedCrop(224, (0.3, 1.0), interpolation=Image.Resampling.BICUBIC)
+    steps.transforms[:2] = crop, transforms.RandomHorizontalFlip()
     return steps  # type: ignore[no-any-return]
 
 
 @torch.no_grad()
-def features_of(photos: Sequence[Path], *, is_random: bool = False) -> Tensor:
-    """[photos, 160, 7, 7]. Random views are cropped and flipped, and some blend two photos."""
+def features_of(photos: Sequence[Path]) -> Tensor:
+    """[photos, 160, 7, 7]. Views are cropped and flipped at random, and some blend two photos."""
     cnn = backbone()
-    layers, transform, parts = _before_the_last_two_blocks(cnn), _transform(cnn, is_random), []
+    layers, transform, parts = _before_the_last_two_blocks(cnn), _transform(cnn), []
     for first in range(0, len(photos), _BATCH):
         images = (Image.open(path).convert("RGB") for path in photos[first : first + _BATCH])
         pixels = torch.stack([transform(image) for image in images])
-        if is_random:
-            share = torch.rand(len(pixels), 1, 1, 1) / 2
-            pixels = pixels.lerp(
-                pixels.roll(1, 0), share * (torch.rand_like(share) < _BLENDED_SHARE)
-            )
+        share = torch.rand(len(pixels), 1, 1, 1) / 2
+        pixels = pixels.lerp(pixels.roll(1, 0), share * (torch.rand_like(share) < _BLENDED_SHARE))
         parts.append(layers(pixels.contiguous(memory_format=torch.channels_last)).half())
     return torch.cat(parts)

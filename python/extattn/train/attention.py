@@ -11,7 +11,7 @@ from ..torch.memory import Memory, centre, uncentre
 from ..torch.self_attention import self_attention
 from .config import Block
 
-_BIASES = ("key_bias", "value_bias", "qkv_bias", "out_bias")
+BIASES = ("key_bias", "value_bias", "qkv_bias", "out_bias")
 _OUT_SPREAD = 0.02
 
 
@@ -46,7 +46,7 @@ def attention_for(
         attention = HybridAttention(
             channels, spec.slots or 0, sa_heads=spec.sa_heads or 0, bias=True, sa_bias=True, **form
         )
-    for name in _BIASES:
+    for name in BIASES:
         if name not in biases and hasattr(attention, name):
             setattr(attention, name, None)
     if not isinstance(attention, ExternalAttention):
