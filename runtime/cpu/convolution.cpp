@@ -13,8 +13,7 @@ constexpr Linear::Uses kUses{.may_pair = false};
 // The one that the product will really have. A ViT's patches are a small part of its work and the
 // source of every token, so they keep 16 bits.
 Cpu with_precision_for(Cpu cpu, const ConvolutionShape& shape) {
-  if (shape.kernel == shape.stride && shape.in_channels == kColours)
-    cpu.precision = std::min(cpu.precision, EXTATTN_BF16);
+  if (shape.kernel == shape.stride && shape.in_channels == kColours) cpu = at_least_16_bits(cpu);
   const size_t depth = shape.kernel * shape.kernel * shape.in_channels;
   const Linear product(cpu, shape.out_channels, depth, 1, kUses);
   return {cpu.target, static_cast<extattn_precision>(product.products().arithmetic)};

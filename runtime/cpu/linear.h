@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "runtime/common/destination.h"
@@ -7,6 +8,11 @@
 #include "runtime/threads/team.h"
 
 namespace extattn::runtime {
+
+// For a product that cannot afford the rounding of 8 bits.
+inline Cpu at_least_16_bits(const Cpu& cpu) {
+  return {cpu.target, std::min(cpu.precision, EXTATTN_BF16)};
+}
 
 // Four bytes of an operand: a float, or a group of narrower numbers. See algorithm/numbers.h.
 using Word = std::uint32_t;

@@ -29,7 +29,7 @@ runtime::Cpu with_precision_for(runtime::Cpu cpu, const LoadedFilters& filters) 
   const runtime::ConvolutionShape& shape = filters.shape;
   if (!filters.is_linear && shape.in_channels <= kMostShallowInputs &&
       shape.out_channels >= kLeastWideOutputs) {
-    cpu.precision = std::min(cpu.precision, EXTATTN_BF16);
+    cpu = at_least_16_bits(cpu);
   }
   return cpu;
 }

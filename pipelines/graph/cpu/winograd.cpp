@@ -35,12 +35,6 @@ constexpr std::array<std::array<float, 3>, kWinogradSide> kOfFilter{
 
 size_t tiles_along(size_t pixels) { return divide_up(pixels, kWinogradTile); }
 
-// The transforms magnify rounding errors about tenfold, which 8 bits cannot afford.
-runtime::Cpu at_least_16_bits(runtime::Cpu cpu) {
-  cpu.precision = std::min(cpu.precision, EXTATTN_BF16);
-  return cpu;
-}
-
 class WinogradKernel final : public Kernel {
  public:
   WinogradKernel(const runtime::Cpu& cpu, const LoadedFilters& filters)
@@ -67,6 +61,7 @@ class WinogradKernel final : public Kernel {
       runtime::call_kernel(target_->blend_rows, 1, count, by_tap.data(), count, kTaps,
                            taps.sources.data(), count, taps.shares.data(), nullptr, false,
                            Activation::none, matrix.data());
+      // The transforms magnify rounding errors about tenfold, which 8 bits cannot afford.
       products_.emplace_back(at_least_16_bits(cpu),
                              Pointwise::Weights{{matrix.data(), shape_.in_channels},
                                                 nullptr,
