@@ -11,7 +11,6 @@ TOOLS = {
     "train": ("extattn.train.command", "train"),
     "convert": ("extattn.train.convert", "train"),
     "evaluate": ("extattn.train.evaluate", "train"),
-    "study": ("extattn.study.command", "train"),
     "optimize": ("extattn.onnx.command", "onnx"),
     "build-openvino": ("extattn.openvino", "openvino"),
     "report": ("extattn.report.command", "report"),

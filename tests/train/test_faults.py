@@ -10,9 +10,10 @@ import pytest
 import torch
 from tools import call, refusal
 
-from extattn.study import command as study
-from extattn.study.records import Records
+from ea_study import command as study
+from ea_study.records import Records
 from extattn.train import command, convert, evaluate
+from paths import ROOT
 from programs import FROM_CHECKOUT
 
 EARLIER = b'{"earlier": true}\n'
@@ -85,20 +86,23 @@ def test_no_room_for_the_pixels_is_an_error(colours, tmp_path, capsys, full_disk
     assert (status, "TMPDIR" in message) == (1, True)
 
 
-def test_a_full_disk_keeps_the_studys_data(colours, tmp_path, capsys, full_disk_at):
-    (tmp_path / "page.jsonl").write_bytes(EARLIER)
+def test_a_full_disk_keeps_the_studys_data(colours, tmp_path, capsys, monkeypatch, full_disk_at):
+    data = tmp_path / "data"
+    data.write_bytes(EARLIER)
+    monkeypatch.setattr(study, "clean_commit", lambda outputs: "abc1234")
     full_disk_at(Records, "add")
     folders = ("--train", colours, "--test", colours, "--transfer", colours)
-    status, message = refusal(capsys, study, "--out", tmp_path / "page.md", "--epochs=1", *folders)
-    assert (status, f"cannot write {tmp_path}/page.jsonl: " in message) == (1, True)
-    assert contents(tmp_path) == {"page.jsonl": EARLIER}
+    status, message = refusal(capsys, study, "--data", data, "--page", tmp_path / "page", *folders)
+    assert (status, f"cannot write {data}: " in message) == (1, True)
+    assert contents(tmp_path) == {"data": EARLIER}
 
 
 # SIGXFSZ ends a process in the middle of a write, with no chance to tidy up.
 KILLED_WHILE_WRITING = """
 import os, resource, signal, sys
 from pathlib import Path
-from extattn.study.records import Records
+sys.path.append(sys.argv[1])
+from ea_study.records import Records
 from extattn.train import checkpoint, config, model_file, network
 
 model = network.Classifier(config.Architecture(), config.Preprocessing(), ["a", "b"])
@@ -124,7 +128,7 @@ def test_a_kill_during_a_write_leaves_earlier_files_whole(tmp_path):
     for name, content in earlier.items():
         (tmp_path / name).write_bytes(content)
     printed = subprocess.check_output(
-        [sys.executable, "-c", KILLED_WHILE_WRITING],
+        [sys.executable, "-c", KILLED_WHILE_WRITING, ROOT / "bench"],
         cwd=tmp_path,
         env=FROM_CHECKOUT | {"OMP_NUM_THREADS": "1"},
         text=True,

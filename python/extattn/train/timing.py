@@ -14,15 +14,14 @@ def find_program() -> Path | None:
     return Path(found) if found else None
 
 
-def ask(program: Path, *arguments: object) -> dict[str, Any]:
-    """The first line that the `extattn` command prints as JSON."""
-    command = [str(program.absolute()), *map(str, arguments), "--json"]
+def bench(
+    program: Path, model: Path, precision: str = "f32", seconds: float = 0.5
+) -> dict[str, Any]:
+    """The line that `extattn bench` prints as JSON for the model, on one thread."""
+    options = ("--model", model, "--precision", precision, "--seconds", seconds, "--threads", 1)
+    command = [str(word) for word in (program.absolute(), "bench", *options, "--json")]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode:
         raise ValueError(f"{' '.join(command)} failed: {result.stderr.strip()}")
     line: dict[str, Any] = json.loads(result.stdout.splitlines()[0])
     return line
-
-
-def bench(program: Path, model: Path, precision: str = "f32") -> dict[str, Any]:
-    return ask(program, "bench", "--model", model, "--precision", precision, "--threads", 1)

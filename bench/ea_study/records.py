@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..train.files import write_whole
+from extattn.train.files import write_whole
 
 Record = dict[str, Any]
 

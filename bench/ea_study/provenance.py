@@ -1,0 +1,31 @@
+"""The commit that a record is measured at."""
+
+import subprocess
+from collections.abc import Collection
+from pathlib import Path
+
+import extattn
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def _git(*arguments: str) -> str:
+    command = ["git", "--no-optional-locks", "-C", str(ROOT), *arguments]
+    return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
+
+
+def clean_commit(outputs: Collection[Path]) -> str:
+    """Only the study's own `outputs` may differ from it, so that a study can go on."""
+    if not Path(extattn.__file__).resolve().is_relative_to(ROOT / "python"):
+        raise ValueError(f"extattn is imported from outside {ROOT}: run bench/study")
+    inside = [path.resolve() for path in outputs if path.resolve().is_relative_to(ROOT)]
+    excluded = (f":(exclude,literal){path.relative_to(ROOT)}" for path in inside)
+    try:
+        _git("ls-files", "--error-unmatch", "bench/study")
+        changed = _git("status", "--porcelain", "--untracked-files=all", "--", ".", *excluded)
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise ValueError(f"{ROOT} is not a git checkout, so no record can be made") from error
+    if changed:
+        first = changed.splitlines()[0].split(maxsplit=1)[1]
+        raise ValueError(f"{first} is not committed, and a record must name a clean commit")
+    return _git("rev-parse", "--short", "HEAD")
