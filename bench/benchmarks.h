@@ -1,4 +1,4 @@
-// The groups of benchmarks. docs/report.md lists the names and counters that the report reads.
+// The groups of benchmarks. docs/formats.md lists the names and counters that the report reads.
 #pragma once
 
 #include <benchmark/benchmark.h>

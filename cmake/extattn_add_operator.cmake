@@ -1,5 +1,5 @@
 # extattn_add_operator(NAME ...): a static library and a C header for one operator, as
-# docs/generate.md describes. It needs the folders generators and runtime beside this file's.
+# docs/cpp.md describes. It needs the folders generators and runtime beside this file's.
 #
 # The library is the runtime's own sources under other names, with only the kernels that the
 # request needs. Renaming is what lets any number of them link together.

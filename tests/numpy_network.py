@@ -1,4 +1,4 @@
-"""docs/model-format.md in float64 NumPy, with reference.py for EA and the low-pass."""
+"""docs/formats.md in float64 NumPy, with reference.py for EA and the low-pass."""
 
 import math
 

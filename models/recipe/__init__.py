@@ -1,1 +1,1 @@
-"""How models/imagenet.safetensors is made and measured. See docs/default-model.md."""
+"""How models/imagenet.safetensors is made and measured. See docs/training.md."""

@@ -1,6 +1,6 @@
 """The public photos that the default model learns from and is tested on.
 
-Each repository is cloned into one folder, under its own name. See docs/default-model.md.
+Each repository is cloned into one folder, under its own name. See docs/training.md.
 """
 
 import csv

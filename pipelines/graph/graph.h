@@ -20,7 +20,7 @@ namespace extattn::model {
 
 using TensorId = std::size_t;
 
-// From the name of a part of a block, as docs/model-format.md has it, to what a file calls it.
+// From the name of a part of a block, as docs/formats.md has it, to what a file calls it.
 using Naming = std::function<std::string(const std::string& part)>;
 
 // A layer's `name` is that of its PyTorch module, so its tensors are NAME.weight and so on.

@@ -1,4 +1,4 @@
-// Each family of networks as a graph. docs/model-format.md defines them.
+// Each family of networks as a graph. docs/formats.md defines them.
 #pragma once
 
 #include <string>

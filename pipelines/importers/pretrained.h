@@ -1,4 +1,4 @@
-// Models as other libraries save them. See docs/pretrained.md.
+// Models as other libraries save them. See docs/classify.md.
 #pragma once
 
 #include <array>

@@ -46,7 +46,7 @@ struct Vit {
 };
 
 // What a file calls a tensor. Several names are equal pieces, joined along the first axis. Beside
-// the names of docs/model-format.md, it is asked for "blocks.I.attention_scale" and ".mlp_scale".
+// the names of docs/formats.md, it is asked for "blocks.I.attention_scale" and ".mlp_scale".
 using Layout = std::function<std::vector<std::string>(const std::string& name)>;
 
 std::unique_ptr<Weights> fold_weights(const Vit& vit, Size input, Safetensors& file, Layout layout);

@@ -1,4 +1,4 @@
-// A model apart from its weights. See docs/model-format.md.
+// A model apart from its weights. See docs/formats.md.
 #pragma once
 
 #include <algorithm>

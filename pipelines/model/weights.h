@@ -1,4 +1,4 @@
-// A model's tensors by the names of docs/model-format.md.
+// A model's tensors by the names of docs/formats.md.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,4 @@
-"""External Attention on NumPy arrays, or on any array that speaks DLPack. See docs/python.md."""
+"""External Attention on NumPy arrays, or on any array that speaks DLPack. See docs/operators.md."""
 
 import importlib
 from typing import TYPE_CHECKING

@@ -14,7 +14,7 @@ from paths import BIN, CAT, CIFAR_MODEL, ROOT
 def test_run_prints_what_the_docs_show():
     shown = subprocess.run([ROOT / "run"], stdout=subprocess.PIPE, text=True, check=True, cwd=ROOT)
     assert shown.stdout.startswith("examples/cat.png: Egyptian cat ")
-    assert shown.stdout in (ROOT / "docs/command.md").read_text()
+    assert shown.stdout in (ROOT / "docs/classify.md").read_text()
 
 
 def test_the_readme_shows_what_its_photos_give(extattn):

@@ -1,1 +1,1 @@
-"""Makes a static library for one operator. See docs/generate.md."""
+"""Makes a static library for one operator. See docs/cpp.md."""

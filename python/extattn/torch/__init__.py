@@ -1,4 +1,4 @@
-"""External Attention as PyTorch modules. See docs/pytorch.md."""
+"""External Attention as PyTorch modules. See docs/operators.md."""
 
 from .acceleration import accelerate
 from .blocks import ResidualEA

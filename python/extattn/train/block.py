@@ -1,4 +1,4 @@
-"""A block of attention and an MLP, as docs/model-format.md defines it."""
+"""A block of attention and an MLP, as docs/formats.md defines it."""
 
 from collections.abc import Collection
 

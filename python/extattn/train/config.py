@@ -1,4 +1,4 @@
-"""What a model file says about its network and its input. See docs/model-format.md."""
+"""What a model file says about its network and its input. See docs/formats.md."""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Reads images as the `extattn` command does. See docs/command.md."""
+"""Reads images as the `extattn` command does. See docs/classify.md."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Writes and reads the safetensors model file. See docs/model-format.md."""
+"""Writes and reads the safetensors model file. See docs/formats.md."""
 
 import json
 from dataclasses import fields

@@ -1,4 +1,4 @@
-"""The transformer of docs/model-format.md, in PyTorch."""
+"""The transformer of docs/formats.md, in PyTorch."""
 
 from collections.abc import Collection, Sequence
 

@@ -31,7 +31,7 @@ def chosen_settings(arguments: argparse.Namespace, defaults: Settings) -> Settin
 
 
 def add_form(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
-    group = parser.add_argument_group("the new blocks", "see docs/forms.md")
+    group = parser.add_argument_group("the new blocks", "see docs/operators.md")
     group.add_argument("--slots", type=within(int, 1), help="default: 64")
     group.add_argument("--norm", choices=NORMS, help="default: l2_softmax")
     group.add_argument("--heads", type=within(int, 1), help="EA's heads (default: 1)")
