@@ -34,8 +34,8 @@ def save(path, data):
     return path
 
 
-def timed(name, values, variant="extattn", **more):
-    return Figure("time", name, "avx2", "measured", values, variant, **more)
+def timed(name, values, variant="extattn", target="avx2", **more):
+    return Figure("time", name, target, "measured", values, variant, **more)
 
 
 def results(path, *figures, machine="one", studies=()):
@@ -53,6 +53,7 @@ def with_name_everywhere(path, name):
         for variant in ("extattn", name)
     ]
     figures += [
+        Figure("logit_error", name, name, "measured", [1], name, **how),
         Figure("time", name, "roof", "measured", [20], facts=facts, **how),
         Figure("time", f"scaling/{name}/N:8", "growth", "measured", [20], **how),
     ]

@@ -31,7 +31,7 @@ def test_a_peer_counts_at_the_same_precision_or_a_wider_one(report, tmp_path):
         ("int8", "wide f32"): 7.5,
         ("int8", "narrow bf16"): 2,
     }
-    assert "3.00x in f32, 2.00x in int8" in (tmp_path / "report.md").read_text()
+    assert "3.00x faster in f32, 2.00x faster in int8" in (tmp_path / "report.md").read_text()
 
 
 def test_no_ratio_is_taken_between_machines(report, tmp_path):
@@ -66,13 +66,14 @@ def test_the_roofline_and_the_growth_are_right(report, tmp_path):
     assert "| 1 MB | 50 |" in text
     assert "power 2.00 for SA" in text
     assert "## Memory" not in text
-    assert "these sections: Speed against peers; Memory;" in text
+    assert "these sections: Whole models; Single layers; Training steps;" in text
 
 
 def test_the_tuner_and_the_emulator_are_set_against_their_rivals(of_fixtures):
     text = (of_fixtures / "report.md").read_text()
-    assert "2 ok, 1 crashed, 1 wrong. The winner is tuned: 1.25x over default, 3.00x over" in text
-    assert "Gain over scalar: 40.00x" in text
+    assert "2 ok, 1 crashed, 1 wrong." in text
+    assert "The winner is tuned: 1.25x faster than default, 3.00x faster than Adams2019." in text
+    assert "40.00x fewer packets than scalar" in text
 
 
 def test_names_stay_text_in_markdown(of_awkward_names):

@@ -46,7 +46,7 @@ def opened(request, browser):
 def test_every_section_has_a_readable_chart(opened, of_fixtures):
     page = opened(of_fixtures)
     for section in (
-        "peers",
+        "layers",
         "roofline",
         "scaling",
         "memory",
@@ -59,15 +59,27 @@ def test_every_section_has_a_readable_chart(opened, of_fixtures):
         assert 0 <= page.locator(f"#{section} h2").bounding_box()["y"] < 800
         assert page.locator(f"#{section} svg").first.bounding_box()["width"] > 300
     assert page.evaluate(UNREADABLE) == []
-    for card in page.locator("article").all():
+    for card in page.locator(".blocks article").all():
         assert " · commit " in card.locator(".provenance").inner_text()
+
+
+def test_it_opens_on_the_choice_of_target_and_precision(opened, of_fixtures):
+    page = opened(of_fixtures)
+    assert page.locator("section").first.get_attribute("id") == "choose"
+    row = page.locator("#choose .choice:not(.heading)").first
+    assert row.bounding_box()["y"] < 800
+    bars = [bar.bounding_box()["width"] for bar in row.locator(".bar").all()]
+    advised = row.locator(".advised")
+    assert advised.get_attribute("title") == row.locator(".advice").inner_text()
+    assert advised.locator(".bar").bounding_box()["width"] == max(bars) > min(bars)
+    assert not page.locator("#choose details.guide .choice").first.is_visible()
 
 
 def test_a_table_opens(opened, of_fixtures):
     page = opened(of_fixtures)
-    cell = page.locator("#peers td", has_text="long-sequence").first
+    cell = page.locator("#layers td", has_text="long-sequence").first
     assert not cell.is_visible()
-    page.locator("#peers summary").first.click()
+    page.locator("#layers summary").first.click()
     assert cell.is_visible()
 
 
@@ -76,6 +88,9 @@ def test_names_stay_text(opened, of_awkward_names):
     assert page.title() == "extattn performance report"
     assert page.locator("script, img, b, i, main a").count() == 0
     assert set(AWKWARD_NAMES) <= set(page.locator("td").all_text_contents())
+    advice = page.locator("#choose .workload").all_text_contents()
+    for name in AWKWARD_NAMES:
+        assert any(text.startswith(name) for text in advice)
     tips = page.locator("svg title").all_text_contents()
     for name in AWKWARD_NAMES:
         assert any(tip.startswith(name) for tip in tips)

@@ -8,13 +8,14 @@ from .metrics import metric
 from .ratios import contests
 from .results import Figure, Study
 from .runs import Point, Run, finalists
+from .scope import scope_of
 from .sections.tuning import winner_gains
 from .spread import Spread
 
 COLUMNS = (
     *("metric", "name", "variant", "against", "target", "precision", "threads", "method"),
     *("value", "unit", "lower_quartile", "upper_quartile", "repeats", "state"),
-    *("kind", "machine", "commit", "date", "file"),
+    *("kind", "machine", "commit", "date", "file", "built_from", "scope"),
 )
 Row = dict[str, str | float]
 
@@ -28,6 +29,8 @@ def _as_text(cell: str | float) -> str | float:
 def _row(entry: Figure | Study, spread: Spread | None, **more: str) -> Row:
     shared = ("metric", "name", "target", "precision", "threads", "method", "kind")
     row: Row = {column: getattr(entry, column) for column in shared}
+    if isinstance(entry, Point) and (scope := scope_of(entry)):
+        row["scope"] = scope.value
     if spread:
         row |= {
             "value": spread.median,

@@ -30,6 +30,10 @@ def render(sections: list[Section]) -> str:
     parts = ["# extattn performance report"]
     for section in sections:
         parts += [f"## {section.title}", section.lead]
+        for guide in section.guides:
+            parts += [f"### Measured on {escape(guide.machine)}", escape(guide.note)]
+            for group in guide.groups:
+                parts += [*_titled(group.table), f"From {escape(group.sources)}."]
         for table in section.tables:
             parts += _titled(table)
         for block in section.blocks:

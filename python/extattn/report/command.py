@@ -8,6 +8,8 @@ from pathlib import Path
 from . import compare
 from .files import check_replaceable, write_text
 from .readers import InputError, read_all
+from .runs import Run
+from .targets import with_present_names
 
 DONE, REGRESSED, BAD_INPUT = 0, 1, 2
 
@@ -52,15 +54,19 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     return options
 
 
+def _read(paths: list[Path]) -> list[Run]:
+    return [with_present_names(run) for run in read_all(paths)]
+
+
 def _compare(old_path: Path, new_path: Path, threshold: float) -> int:
-    old, new = read_all([old_path]), read_all([new_path])
+    old, new = _read([old_path]), _read([new_path])
     changes = compare.compare(old, new, threshold)
     print(compare.render(changes, old, new))
     return REGRESSED if any(change.verdict == "regression" for change in changes) else DONE
 
 
 def _report(inputs: list[Path], out: Path) -> int:
-    runs = read_all(inputs)
+    runs = _read(inputs)
     from . import as_csv, as_html, as_markdown, sections  # late, since Matplotlib is slow to load
 
     page = out if out.suffix == ".html" else out / "report.html"

@@ -62,12 +62,58 @@ class Block:
 
 
 @dataclass(frozen=True)
+class Bar:
+    text: str
+    length: float  # 1 for the row's longest
+    is_advised: bool
+
+
+@dataclass(frozen=True)
+class GuideRow:
+    name: str
+    detail: str
+    advice: str
+    bars: list[Bar | None]
+
+
+@dataclass(frozen=True)
+class GuideGroup:
+    title: str
+    columns: list[str]
+    rows: list[GuideRow]
+    sources: str
+
+    @property
+    def table(self) -> Table:
+        rows: list[list[str | Cell]] = [
+            [
+                f"{row.name} ({row.detail})" if row.detail else row.name,
+                row.advice,
+                *(Cell(bar.text if bar else "") for bar in row.bars),
+            ]
+            for row in self.rows
+        ]
+        return Table(self.title, ["Workload", "Use", *self.columns], rows)
+
+
+@dataclass(frozen=True)
+class Guide:
+    """One machine's chart of targets and precisions."""
+
+    machine: str
+    groups: list[GuideGroup]
+    note: str
+
+
+@dataclass(frozen=True)
 class Section:
     anchor: str
     title: str
     lead: str
     blocks: list[Block] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
+    guides: list[Guide] = field(default_factory=list)
+    link: str = ""  # for the menu, where the title is long
 
 
 def block_of(

@@ -2,11 +2,12 @@
 
 import os
 import platform
-import subprocess
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from importlib import metadata
 from pathlib import Path
+
+from . import checkout
 
 UNKNOWN = "unknown"
 _GENERATION = ("cpu family", "model", "CPU part")
@@ -17,12 +18,14 @@ class Origin:
     machine: str
     commit: str = UNKNOWN
     date: str = UNKNOWN
+    built_from: str = UNKNOWN  # the commit of the binaries, which may be older than the sources
 
 
 def here(hardware: str | None = None) -> Origin:
     """This machine, now. `hardware` names the device, where that is not this machine's CPU."""
     now = datetime.now(timezone.utc).isoformat(timespec="seconds")
-    return Origin(machine(hardware or cpu(), host()), _commit(), now)
+    commit, built_from = _commits()
+    return Origin(machine(hardware or cpu(), host()), commit, now, built_from)
 
 
 def context(hardware: str | None = None) -> dict[str, str]:
@@ -33,6 +36,7 @@ def context(hardware: str | None = None) -> dict[str, str]:
         "host_name": host(),
         "commit": now.commit,
         "date": now.date,
+        "built_from": now.built_from,
     }
 
 
@@ -57,18 +61,21 @@ def cpu_model(cpuinfo: str, architecture: str, *more: str) -> str:
     return f"{fields.get('model name', architecture)} ({', '.join([*details, *more])})"
 
 
-def _git(*arguments: str) -> str:
-    command = ["git", "-C", str(Path(__file__).parent), *arguments]
-    return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
-
-
-def _commit() -> str:
+def _commits() -> tuple[str, str]:
+    """That of the sources, and that of the binaries."""
+    if root := checkout.root():
+        return checkout.commit(root), _built_from(root)
     if packed := os.environ.get("EXTATTN_COMMIT"):  # scripts/pack-gpu leaves the repository behind
-        return packed
+        return packed, packed
+    installed = metadata.distributions(name="extattn")
+    return next((f"v{package.version}" for package in installed), UNKNOWN), UNKNOWN
+
+
+def _built_from(root: Path) -> str:
+    """bench/launch.sh notes the commit and the time before it builds."""
     try:
-        # An installed package may lie inside a repository that is not extattn's.
-        _git("ls-files", "--error-unmatch", Path(__file__).name)
-        return _git("describe", "--always", "--dirty", "--exclude=*")
-    except (OSError, subprocess.CalledProcessError):
-        installed = metadata.distributions(name="extattn")
-        return next((f"v{package.version}" for package in installed), UNKNOWN)
+        commit, seconds = os.environ["EXTATTN_BUILT_FROM"].split("@")
+        is_edited = checkout.is_written_since(root, float(seconds))
+    except (KeyError, ValueError):
+        return UNKNOWN
+    return commit.removesuffix(checkout.DIRTY) + checkout.DIRTY if is_edited else commit

@@ -3,12 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .metrics import metric
+from .metrics import metric, times
 from .runs import Point, grouped
 from .spread import Spread
 
 # Widest first.
 PRECISIONS = ("f32", "bf16", "int8")
+
+
+def narrowness(precision: str) -> int:
+    return PRECISIONS.index(precision) if precision in PRECISIONS else len(PRECISIONS)
 
 
 def as_wide_as(precision: str) -> tuple[str, ...]:
@@ -19,11 +23,18 @@ def as_wide_as(precision: str) -> tuple[str, ...]:
 
 
 def advantage(ours: Point, rival: Point) -> Spread | None:
-    """How many times better the first is."""
-    better = metric(ours.metric).better
-    if better is None or min(ours.spread.median, rival.spread.median) <= 0:
+    """How many times less the first costs. None for a metric that is not a cost."""
+    if not metric(ours.metric).gain or min(ours.spread.median, rival.spread.median) <= 0:
         return None
-    return rival.spread.over(ours.spread) if better == "lower" else ours.spread.over(rival.spread)
+    return rival.spread.over(ours.spread)
+
+
+def in_words(key: str, ratio: Spread) -> str:
+    """Such as `1.25x slower`, for an advantage of 0.8 in time."""
+    words = metric(key).gain
+    assert words
+    is_loss = ratio.median < 1
+    return f"{times(1 / ratio.median if is_loss else ratio.median)} {words[is_loss]}"
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from .origin import Origin, here
 
 VERSION = 1
 OURS = "extattn"
+TRAINING = "forward and backward"  # how the method of a training step starts
 
 Kind = Literal["measured", "emulated", "modelled", "compiled only"]
 State = Literal["ok", "wrong", "crashed", "timed out", "refused", "interrupted"]

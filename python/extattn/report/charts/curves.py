@@ -90,8 +90,7 @@ def roofline(title: str, spots: Sequence[Spot], peak: float, slopes: Mapping[str
 
 def _name_where_there_is_room(chart: Panel, spots: Sequence[Spot]) -> None:
     axes = chart.axes
-    chart.figure.draw_without_rendering()
-    chart.figure.set_layout_engine("none")
+    chart.lay_out()
     places = [(spot.intensity, spot.rate.median) for spot in spots]
     taken = [Bbox([at, at]).padded(3) for at in axes.transData.transform(places)]
     roof = axes.lines[0].get_window_extent().padded(1)

@@ -28,6 +28,7 @@ MOST_ROWS, MOST_SERIES = 40, 12
 
 _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
+    "text.hinting": "no_hinting",  # so that text is measured as wide as a browser draws it
     "text.parse_math": False,  # a $ in a name is a dollar sign
     "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
     "font.size": 9,
@@ -102,7 +103,14 @@ class Panel:
         handles, labels = zip(*entries, strict=True)
         self.figure.legend(handles, map(short, labels), loc="outside lower center", ncols=columns)
 
+    def lay_out(self) -> None:
+        """Once, since savefig would draw the whole figure an extra time to do it."""
+        if engine := self.figure.get_layout_engine():
+            engine.execute(self.figure)
+            self.figure.set_layout_engine(None)
+
     def svg(self, salt: str | None = None) -> str:
+        self.lay_out()
         text = io.StringIO()
         # Ids are hashed with the salt, and must differ between the charts of a page.
         with matplotlib.rc_context({"svg.hashsalt": salt or str(next(self._serial))}):

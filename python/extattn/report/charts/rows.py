@@ -1,5 +1,6 @@
 """Charts with a row for each name."""
 
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from ..runs import distinct
 from ..spread import Spread
 from .panel import COLOURS, GREY, INK, MOST_ROWS, MOST_SERIES, Panel, log_ticks, look, panel, short
 
+_LINE = 24  # characters
+
 
 class Mark(NamedTuple):
     row: str
@@ -19,8 +22,21 @@ class Mark(NamedTuple):
     detail: str = ""
 
 
+def _label(row: str) -> str:
+    """On two lines, where one would cut it short."""
+    lines = textwrap.wrap(row, _LINE) if len(row) > _LINE else [row]
+    if len(lines) > 2:
+        lines = [lines[0], short(" ".join(lines[1:]), _LINE)]
+    return "\n".join(lines)
+
+
+def _row_height(rows: Sequence[str]) -> float:
+    """In inches."""
+    return 0.34 if any(len(row) > _LINE for row in rows) else 0.21
+
+
 def _name_rows(axes: Axes, rows: list[str], label: str, total: int) -> None:
-    axes.set_yticks(range(len(rows)), map(short, rows))
+    axes.set_yticks(range(len(rows)), map(_label, rows), linespacing=1)
     axes.set_ylim(len(rows) - 0.4, -0.6)
     rest = f"\n(the first {len(rows)} of {total} rows)" if total > len(rows) else ""
     axes.set_xlabel(short(label, 36) + rest)
@@ -62,9 +78,9 @@ def dots(
     series: Sequence[str],
     limits: tuple[float, float],
 ) -> str:
-    rows = min(len({mark.row for mark in marks}), MOST_ROWS)
+    rows = distinct(mark.row for mark in marks)[:MOST_ROWS]
     series = series[:MOST_SERIES]
-    with panel(title, 0.9 + 0.2 * rows + 0.09 * len(series)) as chart:
+    with panel(title, 0.9 + _row_height(rows) * len(rows) + 0.09 * len(series)) as chart:
         plot_dots(chart, chart.axes, label, marks, show, series, limits)
         drawn = {mark.series for mark in marks}
         entries = [(key(index), name) for index, name in enumerate(series) if name in drawn]
@@ -88,7 +104,7 @@ def histogram(title: str, values: Sequence[float], show: Callable[[float], str])
 def bars(title: str, label: str, marks: Sequence[Mark], show: Callable[[float], str]) -> str:
     """Each bar has its value beside it. Marks with no series stand out."""
     shown = marks[:MOST_ROWS]
-    with panel(title, 0.8 + 0.22 * len(shown)) as chart:
+    with panel(title, 0.8 + _row_height([mark.row for mark in shown]) * len(shown)) as chart:
         axes = chart.axes
         for place, (row, series, spread, _) in enumerate(shown):
             (bar,) = axes.barh(place, spread.median, 0.7, color=GREY if series else COLOURS[0])

@@ -28,6 +28,7 @@ class _Context(BaseModel):
     hardware: str | None = None
     commit: str = UNKNOWN
     date: str = UNKNOWN
+    built_from: str = UNKNOWN
 
 
 class _Row(BaseModel):
@@ -76,7 +77,8 @@ def read(name: str, data: dict[str, Any]) -> Run:
             points += _points(*identity, rows)
     context = file.context
     hardware = context.hardware or f"{context.num_cpus or UNKNOWN} CPUs"
-    origin = Origin(machine(hardware, context.host_name), context.commit, context.date)
+    where = machine(hardware, context.host_name)
+    origin = Origin(where, context.commit, context.date, context.built_from)
     return Run(name, SOURCE, origin, points, failures=failures)
 
 

@@ -28,11 +28,13 @@ class _File(BaseModel):
     host_name: str | None = None
     commit: str = UNKNOWN
     date: str = UNKNOWN
+    built_from: str = UNKNOWN
     versions: dict[str, str] = {}
     device: str
     threads: PositiveInt
     batch_factor: PositiveInt = 1
     multiply_adds: dict[str, Amount] = {}
+    shapes: dict[str, dict[str, Amount]] = {}
     timings: list[_Timing]
     extra_bytes: dict[str, float] = {}
     extra_bytes_workload: str = "the largest N"
@@ -55,7 +57,7 @@ def read(name: str, data: dict[str, Any]) -> Run:
             precision=timing.precision,
             threads=file.threads,
             method=method,
-            facts={"flops": 2 * work} if work else {},
+            facts=file.shapes.get(timing.workload, {}) | ({"flops": 2 * work} if work else {}),
         )
         figures.append(time)
         if timing.error is not None:
@@ -64,5 +66,5 @@ def read(name: str, data: dict[str, Any]) -> Run:
         # It is a difference between two readings, and can fall just under zero.
         what = ("memory", file.extra_bytes_workload, file.device)
         figures.append(Figure(*what, "measured", [max(extra, 0)], library))
-    origin = Origin(machine(file.hardware, file.host_name), file.commit, file.date)
+    origin = Origin(machine(file.hardware, file.host_name), file.commit, file.date, file.built_from)
     return Run(name, SOURCE, origin, [Point.of(f) for f in figures], versions=file.versions)

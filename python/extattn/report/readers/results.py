@@ -14,6 +14,7 @@ class _File(BaseModel):
     machine: str
     commit: str = UNKNOWN
     date: str = UNKNOWN
+    built_from: str = UNKNOWN
     figures: list[Figure] = []
     studies: list[Study] = []
 
@@ -30,7 +31,7 @@ def read(name: str, data: dict[str, Any]) -> Run:
             check_numbers(study.name, "seconds", [trial.seconds or 0])
             if trial.state == "ok":
                 _check_repeats(study, [] if trial.value is None else [trial.value])
-    origin = Origin(file.machine, file.commit, file.date)
+    origin = Origin(file.machine, file.commit, file.date, file.built_from)
     return Run(name, "results", origin, [Point.of(f) for f in file.figures], file.studies)
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from ..document import Block, Section
 from ..runs import Point, Run
-from . import errors, listings, overview, peers, roofline, scaling, tuning
+from ..scope import OF_MODELS, Scope
+from . import errors, guide, listings, overview, peers, roofline, scaling, tuning
 
 Select = Callable[[Run], list[Point]]
 Build = Callable[[Run, list[Point]], list[Block]]
@@ -23,14 +25,22 @@ def build(runs: list[Run]) -> list[Section]:
             left[index] = replace(run, points=[p for p in run.points if p.identity not in taken])
         return blocks
 
-    def of(metric: str) -> Select:
-        return lambda run: [point for point in run.points if point.metric == metric]
+    def of(*metrics: str) -> Select:
+        return lambda run: [point for point in run.points if point.metric in metrics]
+
+    def speed(scope: Scope) -> list[Block]:
+        return take(peers.selector(scope), partial(peers.blocks, scope))
 
     def unmeasured(run: Run) -> list[Point]:
         return [point for point in run.points if point.kind != "measured"]
 
     sections = [
-        replace(peers.SECTION, blocks=take(peers.select, peers.blocks)),
+        replace(peers.MODELS, blocks=speed(Scope.MODEL)),
+        replace(peers.LAYERS, blocks=speed(Scope.LAYER)),
+        replace(
+            peers.TRAINING_STEPS, blocks=speed(Scope.TRAINING_MODEL) + speed(Scope.TRAINING_LAYER)
+        ),
+        replace(listings.MODELS, blocks=take(of(*OF_MODELS), listings.model_blocks)),
         replace(roofline.SECTION, blocks=take(roofline.select, roofline.blocks)),
         replace(scaling.TIME, blocks=take(scaling.selector("time"), scaling.blocks)),
         replace(
@@ -47,4 +57,6 @@ def build(runs: list[Run]) -> list[Section]:
     sections = [section for section in sections if section.blocks]
     if others := take(lambda run: run.points, listings.blocks):
         sections.append(replace(listings.OTHERS, blocks=others))
-    return [overview.summary(runs, absent), *sections, overview.inputs(runs)]
+    first = guide.section(runs)
+    opening = [first] if first.guides else []
+    return [*opening, overview.summary(runs, absent), *sections, overview.inputs(runs)]

@@ -6,26 +6,26 @@ from functools import partial
 from ..charts.rows import Mark, dots
 from ..document import Block, Section, block_of, pivot, value_cell
 from ..metrics import metric
-from ..ratios import PRECISIONS
-from ..runs import Point, Run, distinct, grouped
+from ..ratios import narrowness
+from ..runs import Point, Run, grouped
 
 SECTION = Section(
     "error",
     "Error against the reference",
-    "The relative error of each library's output against the float64 reference. Each mark is a "
-    "workload.",
+    "How far each library's output is from the same computation in float64, relative to its size. "
+    "Each mark is a workload, and further left is more exact.",
+    link="Error",
 )
 
 
 def _block(run: Run, points: list[Point]) -> Block:
     show = metric("error").show
-    precisions = distinct([*PRECISIONS, *(point.precision for point in points)])
-    ordered = sorted(points, key=lambda point: precisions.index(point.precision))
-    marks = [Mark(p.label, "extattn" if p.is_ours else "Peers", p.spread, p.name) for p in ordered]
+    ordered = sorted(points, key=lambda point: narrowness(point.precision))
+    marks = [Mark(p.label, "extattn" if p.is_ours else "Others", p.spread, p.name) for p in ordered]
     charts: list[Callable[[], str]] = []
     if errors := [point.spread.median for point in points if point.spread.median > 0]:
         limits = (min(errors) / 2, max(errors) * 2)
-        series = ["extattn", "Peers"]
+        series = ["extattn", "Others"]
         charts.append(partial(dots, "Error", "Relative error", marks, show, series, limits))
     worst = [
         f"{show(max(point.spread.median for point in alike))} in {precision}"
@@ -33,7 +33,7 @@ def _block(run: Run, points: list[Point]) -> Block:
             (p for p in ordered if p.is_ours), lambda p: p.precision
         ).items()
     ]
-    lead = f"extattn's largest is {', '.join(worst)}." if worst else ""
+    lead = f"extattn's largest error is {', '.join(worst)}." if worst else ""
     table = pivot("Error", "Workload", ((p.name, p.label, value_cell(p)) for p in points))
     return block_of(run, points, [table], charts, lead=lead)
 

@@ -16,22 +16,37 @@ from ..document import (
     ratio_cell,
     value_cell,
 )
-from ..metrics import metric, times
+from ..metrics import metric
 from ..origin import UNKNOWN
-from ..ratios import contests
+from ..ratios import contests, in_words
 from ..results import OURS
 from ..runs import Point, Run, distinct, grouped
 from ..spread import geometric_mean
+from ..targets import X86, X86_TARGETS
 
 MOST_BARS = 24
 
-SIZES = Section("size", "Library size", "")
+MODELS = Section(
+    "model-details",
+    "Whole models: accuracy, memory and loading",
+    "What a narrower precision changes in a model's answers, and what a model takes to load and "
+    "run. A logit's error is its distance from that of the model's own library in f32.",
+    link="Accuracy",
+)
+SIZES = Section(
+    "size",
+    "Library size",
+    f"A library marked {X86} holds the kernels of all these targets: {', '.join(X86_TARGETS)}.",
+    link="Size",
+)
 UNMEASURED = Section(
     "unmeasured",
     "Without the hardware",
-    "From a model of a core, an emulator or a compiler. None of these is a time on real hardware.",
+    "These come from a model of a core, an emulator or a compiler. None of them is a time on real "
+    "hardware.",
+    link="Modelled",
 )
-OTHERS = Section("others", "Other figures", "")
+OTHERS = Section("others", "Other figures", "", link="Other")
 
 
 def _namer(points: list[Point]) -> Callable[[Point], str]:
@@ -54,11 +69,15 @@ def _column(point: Point) -> str:
     return title if point.variant == OURS else f"{title}, {point.variant}"
 
 
+def _rival(ours: Point, rival: Point) -> str:
+    return rival.variant if rival.precision == ours.precision else rival.label
+
+
 def table(points: list[Point]) -> Table:
     name = _namer(points)
     entries = [(name(point), _column(point), value_cell(point)) for point in points]
     entries += [
-        (name(c.ours), f"{_column(c.ours)}: gain over {rival.variant}", ratio_cell(ratio))
+        (name(c.ours), f"{_column(c.ours)}: gain over {_rival(c.ours, rival)}", ratio_cell(ratio))
         for c in contests(points)
         for rival, ratio in c.against
     ]
@@ -89,11 +108,12 @@ def _chart(points: list[Point], name: Callable[[Point], str]) -> str:
 
 
 def _lead(points: list[Point]) -> str:
-    pairs = [pair for contest in contests(points) for pair in contest.against]
-    gains = grouped(pairs, lambda pair: (pair[0].variant, metric(pair[0].metric).title))
+    found = [(c.ours, *pair) for c in contests(points) for pair in c.against]
+    gains = grouped(found, lambda each: (each[0].metric, each[0].label, _rival(*each[:2])))
     sentences = [
-        f"Gain over {rival}: {times(geometric_mean([r for _, r in alike]).median)} ({title})."
-        for (rival, title), alike in gains.items()
+        f"{metric(key).title}, {ours}: "
+        f"{in_words(key, geometric_mean([ratio for *_, ratio in alike]))} than {rival}."
+        for (key, ours, rival), alike in gains.items()
     ]
     sentences += [
         f"All zero: {metric(key).title}."
@@ -122,6 +142,25 @@ def _block(run: Run, points: list[Point], title: str) -> Block:
 def blocks(run: Run, points: list[Point]) -> list[Block]:
     each = grouped(points, lambda point: point.setting._replace(metric=""))
     return [_block(run, alike, describe(setting)) for setting, alike in each.items()]
+
+
+def _model_block(run: Run, points: list[Point]) -> Block:
+    """Tables alone, since errors that span seven powers of ten make no use of bars."""
+    labels = distinct(point.label for point in points)
+    if len(labels) == 1:
+        entries = ((p.name, metric(p.metric).title, value_cell(p)) for p in points)
+        tables = [pivot(labels[0], "Model", entries)]
+    else:
+        tables = [
+            pivot(metric(key).title, "Model", ((p.name, p.label, value_cell(p)) for p in alike))
+            for key, alike in grouped(points, lambda point: point.metric).items()
+        ]
+    return block_of(run, points, tables, [], lead=_lead(points))
+
+
+def model_blocks(run: Run, points: list[Point]) -> list[Block]:
+    each = grouped(points, lambda point: point.setting._replace(metric=""))
+    return [_model_block(run, alike) for alike in each.values()]
 
 
 def size_blocks(run: Run, points: list[Point]) -> list[Block]:

@@ -1,17 +1,27 @@
-"""The first section and the last."""
+"""The summary, and the list of inputs."""
 
-from ..document import Cell, Section, Table, describe, ratio_cell
-from ..ratios import Contest
+from ..document import Cell, Section, Table, ratio_cell
+from ..ratios import Contest, narrowness
 from ..runs import Run, distinct, finalists, grouped
+from ..scope import Scope, workload_name
+from ..targets import named_by
 from . import peers
+
+_MOST_NAMES = 5
+
+_LEAD = (
+    "Each row says how many times faster extattn is than the fastest other library, as a geometric "
+    "mean over its workloads. Below 1x it is slower. A single layer is attention alone, so expect "
+    "less from a whole model. Another library counts if it ran at the same precision or a wider "
+    "one: f32 is the widest, then bf16, then int8. Each time is the median of its repeats, and ± "
+    "is half the distance between their quartiles. No ratio is taken between machines."
+)
 
 
 def summary(runs: list[Run], absent: list[str]) -> Section:
-    tables = [_failures(runs), _means(runs), _targets(runs)]
-    lead = (
-        "A figure is the median of its repeats. A whisker spans their quartiles, and ± is half "
-        "that span. A ratio is taken within one input file, so never between machines."
-    )
+    machines = grouped(runs, lambda run: run.origin.machine)
+    tables = [_failures(runs), *(_means(*each) for each in machines.items())]
+    lead = _LEAD
     if absent:
         lead += f" No input has figures for these sections: {'; '.join(absent)}."
     return Section("summary", "Summary", lead, tables=[table for table in tables if table.rows])
@@ -26,24 +36,28 @@ def _failures(runs: list[Run]) -> Table:
     return Table("Benchmarks that failed", ["Name", "Target", "Message", "File"], rows)
 
 
-def _means(runs: list[Run]) -> Table:
-    found: list[tuple[Run, dict[str, list[Contest]]]] = [
-        (run, peers.headline_contests(points))
+def _workloads(found: list[Contest]) -> str:
+    names = distinct(workload_name(contest.ours) for contest in found)
+    return ", ".join(names) if len(names) <= _MOST_NAMES else f"{len(names)} workloads"
+
+
+def _means(machine: str, runs: list[Run]) -> Table:
+    found = [
+        (scope, run, points, peers.counted(points))
+        for scope in Scope
         for run in runs
-        for points in grouped(peers.select(run), lambda point: point.setting).values()
+        for points in peers.comparisons(peers.in_scope(run, scope))
     ]
-    precisions = distinct(precision for _, each in found for precision in each)
+    precisions = sorted(distinct(p for *_, each in found for p in each), key=narrowness)
     rows: list[list[str | Cell]] = []
-    for run, each in found:
-        first = next(iter(each.values()))
+    for scope, run, points, each in found:
+        every = [contest for alike in each.values() for contest in alike]
         means = [ratio_cell(peers.mean(each[p])) if p in each else Cell() for p in precisions]
-        ours, origin = first[0].ours, run.origin
-        count = Cell(str(len(first)))
-        rows.append(
-            [describe(ours.setting), *means, count, ours.kind, origin.machine, origin.commit]
-        )
-    headings = ["Run", *precisions, "Workloads", "Kind", "Machine", "Commit"]
-    return Table("Times faster than the fastest peer, as a geometric mean", headings, rows)
+        rivals = sorted({contest.closest[0].label for contest in every})
+        what = [_workloads(every), ", ".join(rivals), peers.setting_text(points)]
+        rows.append([scope.value, *means, *what, run.origin.commit])
+    headings = ["What ran", *precisions, "Workloads", "Fastest others", "Setting", "Commit"]
+    return Table(f"Measured speed-up on {machine}", headings, rows)
 
 
 def _targets(runs: list[Run]) -> Table:
@@ -54,7 +68,8 @@ def _targets(runs: list[Run]) -> Table:
     ]
     rows: list[list[str | Cell]] = [
         [
-            ", ".join(distinct(target for target, _, _ in alike)),
+            ", ".join(distinct(name for target, _, _ in alike for name in named_by(target)))
+            or "not recorded",
             kind,
             Cell(str(len(alike))),
             machine,
@@ -76,5 +91,6 @@ def inputs(runs: list[Run]) -> Section:
         ]
         for run in runs
     ]
-    table = Table("", ["File", "Format", "Machine", "Commit", "Date", "Versions"], rows)
-    return Section("inputs", "Inputs", "", tables=[table])
+    files = Table("Files", ["File", "Format", "Machine", "Commit", "Date", "Versions"], rows)
+    tables = [table for table in (_targets(runs), files) if table.rows]
+    return Section("inputs", "Inputs", "", tables=tables)

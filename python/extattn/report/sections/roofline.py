@@ -13,8 +13,9 @@ from ..spread import Spread
 SECTION = Section(
     "roofline",
     "Roofline",
-    "The roof is the peak of the matrix products' instruction, in a loop on registers. Each slope "
-    "is the rate of a copy that moves so many bytes, and bounds the workloads of about that size.",
+    "How close each workload comes to the hardware's limits. The flat line is the core's peak rate "
+    "of multiply-adds, which only a kernel that saves multiplications can pass. Each slope is the "
+    "speed of copying so many bytes, which limits a workload of about that size.",
 )
 
 

@@ -14,11 +14,14 @@ from ..spread import Spread
 
 TIME = Section(
     "scaling",
-    "Scaling with N",
-    "External Attention (EA), self-attention (SA) and the hybrid of the two. A form that is linear "
-    "in N takes a level time for each token.",
+    "Scaling with tokens",
+    "How time grows with the number of tokens, N, for External Attention (EA), self-attention (SA) "
+    "and the hybrid of the two. A level time for each token means that the cost is linear in N.",
+    link="Scaling",
 )
-MEMORY = Section("memory", "Memory", "What a call takes beyond its input, output and weights.")
+MEMORY = Section(
+    "memory", "Memory", "The memory that a call needs beyond its input, output and weights."
+)
 
 _NAME = re.compile(r"scaling/(.+)/N:([1-9]\d{0,11})")
 

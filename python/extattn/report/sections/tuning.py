@@ -7,8 +7,8 @@ from functools import partial
 from ..charts.curves import progress
 from ..charts.rows import Mark, bars
 from ..document import Block, Cell, Section, Table, describe, ratio_cell, value_cell
-from ..metrics import metric, number, times
-from ..ratios import advantage
+from ..metrics import metric, number
+from ..ratios import advantage, in_words
 from ..results import Study
 from ..runs import Point, Run, Setting, finalists
 from ..spread import Spread
@@ -16,8 +16,9 @@ from ..spread import Spread
 SECTION = Section(
     "tuning",
     "Tuning",
-    "Each trial is one schedule. The finalists were then timed again, in turns, and only those "
-    "figures give ratios.",
+    "The tuner searches for the fastest way to arrange a kernel's loops, which is called a "
+    "schedule. Each trial is one schedule. The best were then timed again in turns, and only those "
+    "times are compared.",
 )
 
 
@@ -72,7 +73,9 @@ def _block(run: Run, study: Study) -> Block:
     states = Counter(trial.state for trial in study.trials)
     lead = f"Trials: {', '.join(f'{count} {state}' for state, count in states.items()) or 'none'}."
     if gains:
-        each = ", ".join(f"{times(ratio.median)} over {name}" for name, ratio in gains.items())
+        each = ", ".join(
+            f"{in_words(study.metric, ratio)} than {name}" for name, ratio in gains.items()
+        )
         lead += f" The winner is {study.winner}: {each}."
     setting = Setting(study.metric, study.target, study.threads, study.method, study.kind)
     title = f"{describe(setting)}, {study.precision}: {study.name}"
