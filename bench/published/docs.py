@@ -1,6 +1,7 @@
 """Fills in each `<!-- results: TABLE FILE... -->` of a doc, up to its `<!-- end -->`."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 from extattn.report.as_markdown import escape, table_text
@@ -15,8 +16,8 @@ RESULTS = ROOT / "bench/results"
 _MARKED = re.compile(r"^(<!-- results: (\S+) (.+?) -->\n)(?s:.*?)^(<!-- end -->)", re.MULTILINE)
 
 
-def committed(*names: str) -> list[Run]:
-    return read_all(RESULTS / f"{name}.json" for name in names)
+def named(folder: Path, *names: str) -> list[Run]:
+    return read_all(folder / f"{name}.json" for name in names)
 
 
 def captions(runs: list[Run], kind: Kind | None = None) -> list[str]:
@@ -34,16 +35,20 @@ def captions(runs: list[Run], kind: Kind | None = None) -> list[str]:
     return lines
 
 
-def _filled(match: re.Match[str]) -> str:
+def _filled(folder: Path, match: re.Match[str]) -> str:
     opening, table, names, closing = match.groups()
     if table not in TABLES:
         raise ValueError(f"no table is called {table}; there are {', '.join(TABLES)}")
-    runs = committed(*names.split())
+    runs = named(folder, *names.split())
+    filled = TABLES[table](*runs)
+    if not filled.rows:
+        raise ValueError(f"the docs' table {table} would be empty: {names} has no figure for it")
     caption = escape(" ".join(captions(runs, "compiled only" if table == "sizes" else None)))
-    return f"{opening}{table_text(TABLES[table](*runs))}\n\n<sub>{caption}</sub>\n\n{closing}"
+    return f"{opening}{table_text(filled)}\n\n<sub>{caption}</sub>\n\n{closing}"
 
 
-def pages() -> dict[Path, str]:
-    """What each doc should hold."""
+def pages(folder: Path = RESULTS) -> dict[Path, str]:
+    """What each doc should hold, given the results in this folder."""
     paths = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    return {path: _MARKED.sub(_filled, path.read_text(encoding="utf-8")) for path in paths}
+    fill = partial(_filled, folder)
+    return {path: _MARKED.sub(fill, path.read_text(encoding="utf-8")) for path in paths}

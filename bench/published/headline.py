@@ -1,11 +1,13 @@
 """The README's chart."""
 
+from pathlib import Path
+
 from extattn.report.charts.panel import GREY, panel
 from extattn.report.charts.rows import Mark, key, plot_dots
 from extattn.report.metrics import times
 from extattn.report.sections import peers
 
-from .docs import ROOT, captions, committed
+from .docs import RESULTS, ROOT, captions, named
 
 PATH = ROOT / "docs/headline.svg"
 
@@ -16,7 +18,7 @@ _SIDES = {
 }
 
 
-def draw() -> str:
+def draw(folder: Path = RESULTS) -> str:
     with panel("External Attention: times faster than the fastest peer", 5.4, 8.4) as chart:
         chart.figure.set_layout_engine("constrained", h_pad=0.1, w_pad=0.1)
         both = chart.figure.subplots(1, 2, sharey=True)
@@ -24,7 +26,7 @@ def draw() -> str:
         footer: list[str] = []
         for axes, (title, file) in zip(both, _SIDES.items(), strict=True):
             marks, means = [], {}
-            (run,) = committed(file)
+            (run,) = named(folder, file)
             footer += [each for each in captions([run]) if each not in footer]
             for precision, found in peers.headline_contests(peers.select(run)).items():
                 series += [] if precision in series else [precision]
