@@ -18,7 +18,7 @@ from extattn.report import origin
 from extattn.report.files import write_text
 
 from . import in_numpy, in_torch, memory, summary
-from .cases import Case, make_case
+from .cases import Case, make_case, sizes_of
 from .options import add_common_arguments, chosen_shapes
 from .plain import Plain
 from .runner import PRECISIONS, Runner, keep_freed_memory, time_bursts
@@ -129,6 +129,7 @@ def main() -> None:
     if options.json:
         results = describe_machine(options) | {
             "multiply_adds": multiply_adds,
+            "shapes": {shape["name"]: sizes_of(shape, options.batch_factor) for shape in shapes},
             "timings": [timing._asdict() for timing in measured],
             "geometric_means": means,
             "extra_bytes": extra_bytes,

@@ -95,5 +95,10 @@ def make_case(shape: dict[str, Any], batch_factor: int) -> Case:
     return Case(shape["name"], x, mask, tuple(weights), form, channels_first)
 
 
+def sizes_of(shape: dict[str, Any], batch_factor: int) -> dict[str, float]:
+    """As the report takes them."""
+    return {size: shape[size] for size in "NDS"} | {"B": shape["B"] * batch_factor}
+
+
 def load_shapes(path: Path | None) -> list[dict[str, Any]]:
     return [*json.loads((path or WORKLOADS).read_text()), *([] if path else HYBRIDS)]

@@ -6,31 +6,27 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import torch
 
-from extattn.report.results import Figure, write
+from extattn.report.results import Figure
 from extattn.train import command as train
 from extattn.train import distil, model_file
 from extattn.train.config import block_of
 from extattn.train.network import Classifier
 
-from . import vits
-from .command import measured, run, show
+from . import pretrained
+from .command import measured, run
 from .originals import CNNS, VITS, download
-from .runner import PRECISIONS, keep_freed_memory
+from .runner import PRECISIONS
 
 _MOBILEVIT = "mobilevit_xs"
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="bench/cnns", description=__doc__)
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--seconds", type=float, default=0.7, help="for each library and model")
+    parser = pretrained.make_parser("bench/cnns", __doc__, seconds=0.7)
     task = parser.add_mutually_exclusive_group()
     task.add_argument("--photos", type=Path, help="measure agreement with f32 on this folder")
     task.add_argument("--families", action="store_true", help="set ViTs, hybrids and CNNs together")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure here")
     return parser.parse_args()
 
 
@@ -48,22 +44,20 @@ def save_mobilevit(folder: Path) -> Path:
 
 
 def measure_speed(scratch: Path, options: argparse.Namespace) -> Iterator[Figure]:
-    folders = {vits.short_name(name): download(name) for name in CNNS}
-    for name, folder in (folders | {_MOBILEVIT: save_mobilevit(scratch)}).items():
-        yield from vits.measure_speed(f"{name}-model", folder, options, is_cnn=True)
+    folders = {name: download(name) for name in CNNS} | {_MOBILEVIT: save_mobilevit(scratch)}
+    for name, folder in folders.items():
+        yield from pretrained.measure_speed(name, folder, options, is_cnn=True)
 
 
 def measure_agreement(options: argparse.Namespace) -> Iterator[Figure]:
     for model in ("imagenet", *CNNS):
         source = download(model) if "/" in model else model
-        arguments = ("classify", options.photos, "--model", source, "--top", 1)
         want, *others = (
-            np.array([line["top"][0]["label"] for line in run(*arguments, precision=p, threads=0)])
-            for p in PRECISIONS
+            pretrained.top_classes(source, [options.photos], precision, threads=0)
+            for precision in PRECISIONS
         )
-        name = f"{vits.short_name(model)}, {len(want):,} photos"
         for precision, got in zip(PRECISIONS[1:], others, strict=True):
-            yield measured("agreement", name, [np.mean(got == want)], precision)
+            yield pretrained.agreement(model, got, want, precision)
 
 
 def _families(scratch: Path) -> Iterator[tuple[str, Path | str, int]]:
@@ -100,15 +94,10 @@ def measure_families(scratch: Path, options: argparse.Namespace) -> Iterator[Fig
 
 def main() -> None:
     options = parse_arguments()
-    keep_freed_memory()
-    torch.set_grad_enabled(False)
-    torch.set_num_threads(options.threads)
     with tempfile.TemporaryDirectory() as scratch:
         measure = measure_families if options.families else measure_speed
         found = measure_agreement(options) if options.photos else measure(Path(scratch), options)
-        figures = [show(figure) for figure in found]
-    if options.json:
-        write(options.json, figures)
+        pretrained.record(found, options)
 
 
 if __name__ == "__main__":

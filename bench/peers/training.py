@@ -4,24 +4,24 @@ import argparse
 import statistics
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
 import extattn.torch
 from extattn.report import origin
-from extattn.report.results import Figure, write
+from extattn.report.results import TRAINING, Figure, write
 from extattn.train.hardware import mixed_precision
 from models_by_hand import ea_mlp
 
 from . import in_torch, trainer
-from .cases import Case, make_case
+from .cases import Case, make_case, sizes_of
 from .options import add_common_arguments, chosen_shapes
 from .plain import Plain
 from .runner import OURS, Runner, keep_freed_memory, time_bursts
 
 TOLERANCE = {"f32": 1e-4, "bf16": 0.1}
-METHOD = "forward and backward"
 Step = Callable[[], Sequence[Tensor]]
 
 
@@ -80,7 +80,7 @@ def measure(name: str, runners: list[Runner], options: argparse.Namespace) -> li
     times = time_bursts(runners, options.seconds, in_torch.waiter(options.device))
     print(name, ", ".join(f"{k} {statistics.median(v):.0f}" for k, v in times.items()), flush=True)
     what = ("time", name, options.device)
-    method = METHOD + (f", {options.batch_factor}x batch" if options.batch_factor > 1 else "")
+    method = TRAINING + (f", {options.batch_factor}x batch" if options.batch_factor > 1 else "")
     return [
         Figure(*what, "measured", times[r.name], r.library, r.precision, options.threads, method)
         for r in runners
@@ -100,12 +100,14 @@ def main() -> None:
     for shape in [] if options.no_layers else chosen_shapes(options):
         if "sa_heads" not in shape:
             case = make_case(shape, options.batch_factor)
-            figures += measure(case.name, list(layer_runners(case, options)), options)
+            timed = measure(case.name, list(layer_runners(case, options)), options)
+            sizes = sizes_of(shape, options.batch_factor)
+            figures += [replace(figure, facts=sizes) for figure in timed]
     if not options.no_model:
         figures += measure("ea-mlp-model", list(model_runners(options)), options)
     if not options.no_model and options.device == "cpu":
         what = ("time", trainer.NAME, "cpu")
-        setting = (precisions("cpu")[-1], options.threads, METHOD)
+        setting = (precisions("cpu")[-1], options.threads, TRAINING)
         for library, times in trainer.measure().items():
             print(trainer.NAME, library, f"{statistics.median(times):.0f}", flush=True)
             figures.append(Figure(*what, "measured", times, library, *setting))

@@ -4,10 +4,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from extattn.report import origin
 from extattn.report.readers import read_all
 from extattn.report.results import Figure, Study, write
+from extattn.report.targets import X86
 
 SHAPES = Path(__file__).parents[1] / "tuning-shapes.json"
 ON_THIS_CPU = ("--shapes", str(SHAPES), "--trials", "12")
@@ -48,7 +51,7 @@ def merge(folder: Path, peak_gflops: Callable[[], float] | None, out: Path) -> N
     if peak_gflops is not None:
         gflops = peak_gflops()
         figures = [figure for study in studies for figure in _shares_of_peak(study, gflops)]
-    write(out, figures, studies, runs[-1].origin)
+    write(out, figures, studies, replace(origin.here(), machine=runs[-1].origin.machine))
 
 
 def tune(options: Sequence[str], peak_gflops: Callable[[], float] | None, out: Path) -> None:
@@ -74,5 +77,5 @@ def sizes(out: Path) -> None:
             targets = ["--target", target] if target else []
             _tool("generate", "op", *options.split(), *targets, "--out", folder)
             added = _bytes_added(Path(folder))
-            figures.append(Figure("size", name, target or "all three", "compiled only", [added]))
+            figures.append(Figure("size", name, target or X86, "compiled only", [added]))
     write(out, figures)

@@ -11,6 +11,7 @@ from typing import Any
 from extattn.report import origin
 from extattn.report.files import write_text
 from extattn.report.results import Figure, write
+from extattn.report.targets import X86
 
 from . import operators
 
@@ -76,7 +77,7 @@ def _peak_gflops() -> float:
 
 
 def _sizes(targets: list[str], out: Path) -> None:
-    libraries = {BUILD / "lib/shared/libextattn.so": "x86-64"}
+    libraries = {BUILD / "lib/shared/libextattn.so": X86}
     libraries |= {BUILD / f"lib/libextattn_{name}.a": name for name in targets}
     figures = (
         Figure("size", path.name, target, "compiled only", [path.stat().st_size])
@@ -85,43 +86,84 @@ def _sizes(targets: list[str], out: Path) -> None:
     write(out, figures)
 
 
-def available() -> dict[str, Step]:
-    runs_here = {target["name"]: target["runs_here"] for target in _extattn("info")["targets"]}
-    cpus = [name for name, runs in runs_here.items() if runs and name != "cuda"]
+def _command(name: str, *options: str | Path) -> Step:
+    return partial(_run, ROOT / "bench" / name, *options, "--json")
 
-    def peers(*options: str) -> Step:
-        return partial(_run, ROOT / "bench/compare", *options, "--json")
 
-    steps: dict[str, Step] = {
-        "x86": partial(_google_benchmark, f"^(cpu|{'|'.join(cpus)})[^/]*/threads:1/", None),
-        "x86-classifier": partial(_classifier, cpus),
-        "peers-1-thread": peers(),
-        "peers-2-threads": peers("--threads", "2"),
-        "peers-untuned": peers("--workloads", str(ROOT / "bench/untuned-workloads.json")),
-        "training-1-thread": partial(_run, ROOT / "bench/training", "--json"),
-        "training-2-threads": partial(_run, ROOT / "bench/training", "--threads", "2", "--json"),
-        "deployed-1-thread": partial(_run, ROOT / "bench/deployed", "--threads", "1", "--json"),
-        "deployed-default-threads": partial(_run, ROOT / "bench/deployed", "--json"),
-        "sweep": partial(_run, ROOT / "bench/sweep", "--json"),
-        "sizes": partial(_sizes, list(runs_here)),
+def _layers() -> dict[str, Step]:
+    return {
+        "peers-1-thread": _command("compare"),
+        "peers-2-threads": _command("compare", "--threads", "2"),
+        "peers-untuned": _command("compare", "--workloads", ROOT / "bench/untuned-workloads.json"),
+        "sweep": _command("sweep"),
+        "threads": _command("threads"),
     }
-    for target in ("neon", "hexagon", "cuda"):
-        steps[f"model-{target}"] = partial(_run, ROOT / "bench/model", target)
-    steps["operator-sizes"] = operators.sizes
-    steps["tune"] = partial(operators.tune, operators.ON_THIS_CPU, _peak_gflops)
-    if "avx512" in cpus:
-        steps["peers-avx2"] = peers("--avx2")
-    if "avx2" in cpus:
-        options = (*operators.ELSEWHERE, "--target", "avx2")
-        steps["tune-avx2"] = partial(operators.tune, options, None)
-    # The models' steps have installed the toolchains.
-    for target in ("neon", "hexagon", *(["cuda"] if runs_here.get("cuda") else [])):
+
+
+def _training() -> dict[str, Step]:
+    return {
+        "training-1-thread": _command("training", "--no-model"),
+        "training-2-threads": _command("training", "--no-model", "--threads", "2"),
+        "training-models": _command("training", "--no-layers"),
+        "training-models-2-threads": _command("training", "--no-layers", "--threads", "2"),
+    }
+
+
+def _whole_models(photos: Path | None, labelled: Path | None) -> dict[str, Step]:
+    steps = {
+        "deployed-1-thread": _command("deployed", "--threads", "1"),
+        "deployed-default-threads": _command("deployed"),
+        "cnns-1-thread": _command("cnns"),
+        "families": _command("cnns", "--families"),
+        "vits-1-thread": _command("vits"),
+        "vits-2-threads": _command("vits", "--threads", "2"),
+        "interfaces": _command("interfaces", *([f"--labelled={labelled}"] if labelled else [])),
+    }
+    if photos:
+        steps["cnns-agreement"] = _command("cnns", "--photos", photos)
+        steps["vits-agreement"] = _command("vits", "--photos", photos)
+    return steps
+
+
+def _tuning(targets: list[str]) -> dict[str, Step]:
+    steps: dict[str, Step] = {"tune": partial(operators.tune, operators.ON_THIS_CPU, _peak_gflops)}
+    for target in targets:
         options = (*operators.ELSEWHERE, "--target", target)
         peak = (lambda: NEON_PEAK) if target == "neon" else None
         steps[f"tune-{target}"] = partial(operators.tune, options, peak)
+    return steps
+
+
+def targets_here() -> dict[str, bool]:
+    """Whether each target of the build runs on this machine."""
+    return {target["name"]: target["runs_here"] for target in _extattn("info")["targets"]}
+
+
+def _on_the_gpu(out: Path) -> None:
+    _google_benchmark("^cuda/", _extattn("info", "--target", "cuda")["gpu"], out)
+
+
+def available(
+    runs_here: dict[str, bool], photos: Path | None, labelled: Path | None
+) -> dict[str, Step]:
+    cpus = [name for name, runs in runs_here.items() if runs and name != "cuda"]
+    steps: dict[str, Step] = {
+        "x86": partial(_google_benchmark, f"^(cpu|{'|'.join(cpus)})[^/]*/threads:1/", None),
+        "x86-classifier": partial(_classifier, cpus),
+        **_layers(),
+        **_training(),
+        **_whole_models(photos, labelled),
+        "sizes": partial(_sizes, list(runs_here)),
+        "operator-sizes": operators.sizes,
+    }
+    if "avx512" in cpus:
+        steps["peers-avx2"] = _command("compare", "--avx2")
+    for target in ("neon", "hexagon", "cuda"):
+        steps[f"model-{target}"] = partial(_run, ROOT / "bench/model", target)
+    # The models' steps have installed the toolchains.
+    steps |= _tuning([*filter(runs_here.get, ("avx2", "cuda")), "neon", "hexagon"])
     if runs_here.get("cuda"):
-        gpu = _extattn("info", "--target", "cuda")["gpu"]
-        steps["cuda"] = partial(_google_benchmark, "^cuda/", gpu)
-        steps["peers-cuda"] = peers("--device", "cuda")
-        steps["peers-cuda-32x"] = peers("--device", "cuda", "--batch-factor", "32")
+        steps["cuda"] = _on_the_gpu
+        steps["peers-cuda"] = _command("compare", "--device", "cuda")
+        steps["peers-cuda-32x"] = _command("compare", "--device", "cuda", "--batch-factor", "32")
     return steps

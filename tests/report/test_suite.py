@@ -1,13 +1,17 @@
 """bench/report, and the benchmarks' side of what the report reads."""
 
+import re
 import subprocess
 
+import pytest
 from inputs import csv_rows, results, timed
 
 from extattn.report.readers import read_all
 from extattn.report.sections import roofline, scaling
 from paths import BIN, ROOT
-from suite.__main__ import gather
+from published import docs
+from suite import steps
+from suite.__main__ import gather, main
 
 
 def test_the_benchmarks_supply_the_roofline_and_the_scaling(tmp_path):
@@ -26,15 +30,15 @@ def test_the_benchmarks_supply_the_roofline_and_the_scaling(tmp_path):
 
 def test_the_command_gathers_and_reports(tmp_path):
     extra = results(tmp_path / "tuned.json", timed("mine", [1]))
-    steps = ["--only", "sizes", "--only", "x86-classifier"]
-    subprocess.run([ROOT / "bench/report", *steps, "--out", tmp_path, extra], check=True)
+    chosen = ["--only", "sizes", "--only", "x86-classifier"]
+    subprocess.run([ROOT / "bench/report", *chosen, "--out", tmp_path, extra], check=True)
     (size,) = csv_rows(tmp_path, name="libextattn_avx2.a")
     assert float(size["value"]) == (BIN.parent / "lib/libextattn_avx2.a").stat().st_size
     assert csv_rows(tmp_path, name="cifar10-model", target="baseline", repeats="5")
     assert csv_rows(tmp_path, name="mine")
 
 
-def test_a_failed_step_keeps_its_earlier_results_and_stops_no_other(tmp_path):
+def test_a_failed_step_keeps_its_earlier_results_and_stops_no_other(tmp_path, capsys):
     def fail(out):
         out.write_text("half")
         raise subprocess.CalledProcessError(1, "step")
@@ -45,3 +49,22 @@ def test_a_failed_step_keeps_its_earlier_results_and_stops_no_other(tmp_path):
         "a.json": "earlier",
         "b.json": "new",
     }
+    assert re.findall(r"(\w) took \d+ s$", capsys.readouterr().err, re.M) == ["a", "b"]
+
+
+def test_a_step_makes_each_published_file(tmp_path):
+    everywhere = dict.fromkeys(("avx512", "avx2", "baseline"), True)
+    made = steps.available(everywhere, tmp_path, None).keys()
+    assert {path.stem for path in docs.RESULTS.glob("*.json")} <= made
+    without_photos = steps.available(everywhere, None, None).keys()
+    assert made - without_photos == {"cnns-agreement", "vits-agreement"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [(["--only", "vits-agreement"], "need --photos"), (["--photos", "absent"], "not a folder")],
+)
+def test_a_step_without_its_photos_is_refused(capsys, arguments, reason):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+    assert reason in capsys.readouterr().err
