@@ -15,6 +15,9 @@ from blocks import MANUAL, blocks_of, tokens_of
 from extattn.__main__ import TOOLS
 from paths import ROOT
 
+# bench/model reads its two arguments in the shell, as it starts to build.
+BENCHMARK = r"^(?:\w+=\w+ )?bench/(?!model)(\w+)($| .+)"
+
 
 def commands(pattern):
     """A parameter for each that matches: the match's groups."""
@@ -34,17 +37,21 @@ class ParsedError(BaseException):
     """Stops a program once it has accepted its arguments."""
 
 
-@pytest.fixture
-def _only_parsing(monkeypatch):
-    parse = argparse.ArgumentParser.parse_args
-
+def stopping_after(parse):
     def parse_and_stop(*arguments):
         parse(*arguments)
         raise ParsedError
 
-    monkeypatch.setattr(argparse.ArgumentParser, "parse_args", parse_and_stop)
+    return parse_and_stop
+
+
+@pytest.fixture
+def _only_parsing(monkeypatch, tmp_path):
+    for name in ("parse_args", "parse_intermixed_args"):
+        parse = getattr(argparse.ArgumentParser, name)
+        monkeypatch.setattr(argparse.ArgumentParser, name, stopping_after(parse))
     monkeypatch.syspath_prepend(ROOT)
-    monkeypatch.chdir(ROOT)
+    monkeypatch.chdir(tmp_path)
 
 
 def run_module(monkeypatch, module, arguments):
@@ -68,7 +75,7 @@ def test_the_recipe_takes_its_arguments(monkeypatch, arguments):
 
 @pytest.mark.usefixtures("_only_parsing")
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")
-@pytest.mark.parametrize(("name", "arguments"), commands(r"(?:^| )bench/(?!model)(\w+)($| .+)"))
+@pytest.mark.parametrize(("name", "arguments"), commands(BENCHMARK))
 def test_a_benchmark_takes_its_arguments(monkeypatch, name, arguments):
     script = (ROOT / "bench" / name).read_text()
     (module,) = re.findall(r'(?:run_module|-m) (\S+) "\$@"', script)
