@@ -9,7 +9,7 @@ NONE, SA, EA, HYBRID = "No attention", "SA", "EA", "Hybrid"
 KINDS = (SA, EA, HYBRID)
 VIT, MOBILEVIT = "ViT", "MobileViT"
 
-PATCH, CHANNELS, MLP_CHANNELS, DEPTH, SA_HEADS, SLOTS = 8, 64, 128, 3, 4, 64
+PATCH, CHANNELS, MLP_CHANNELS, DEPTH, SA_HEADS, SLOTS = 4, 32, 64, 3, 4, 64
 TRAINED_MOBILEVIT, TRAINED_MOBILEVIT_SIDE = "mobilevit_xxs", 64
 MOBILEVIT_SHARE = 0.3  # of the training and the test images, since each costs it far more
 
@@ -31,7 +31,7 @@ ON_A_TENTH = {kind: Design(kind, share_of_images=0.1) for kind in (SA, EA)}
 # The largest memory that is claimed to suffice, and one of twice the size.
 DOUBLED = {
     "slots": (Design(EA, slots=256), Design(EA, slots=512)),
-    "heads": (Design(EA, heads=8, slots=32), Design(EA, heads=16, slots=32)),
+    "heads": (Design(EA, heads=8, slots=16), Design(EA, heads=16, slots=16)),
 }
 FINE_TUNED = (Design(EA), Design(HYBRID))
 MOBILE = {kind: Design(kind, MOBILEVIT) for kind in (NONE, SA, EA)}

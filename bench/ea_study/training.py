@@ -21,8 +21,8 @@ from .designs import FINE_TUNED, MOBILEVIT, MOBILEVIT_SHARE, Design
 from .networks import trainable
 from .records import Record
 
-TRAINING = Settings(epochs=2, batch=64, learning_rate=3e-3, weight_decay=0.05, augment="none")
-MOBILEVIT_TRAINING = replace(TRAINING, epochs=1)
+TRAINING = Settings(epochs=1, batch=64, learning_rate=5e-3, weight_decay=0.05, augment="none")
+MOBILEVIT_TRAINING = replace(TRAINING, learning_rate=3e-3)
 FINE_TUNING = replace(TRAINING, epochs=15, learning_rate=1e-3, augment="light")
 
 
