@@ -179,6 +179,18 @@ extattn_status extattn_classify(const extattn_classifier* classifier, const exta
                            });
 }
 
+extattn_status extattn_logits(const extattn_classifier* classifier, const extattn_image* images,
+                              size_t count, float* logits) {
+  EXTATTN_TRY(runtime::check_not_null("classifier", classifier));
+  EXTATTN_TRY(model::guarded([&] { classifier->classifier.require_head(); }));
+  return model::run_on_all(*classifier, images, count, extattn_class_count(classifier), "logits",
+                           logits,
+                           [&](std::span<const model::Photo> photos, extattn::Workspace& workspace,
+                               const runtime::Team& team) {
+                             return classifier->classifier.logits(photos, workspace, team);
+                           });
+}
+
 size_t extattn_embedding_size(const extattn_classifier* classifier) {
   return classifier != nullptr ? classifier->classifier.network().summary().embedding_floats : 0;
 }

@@ -35,7 +35,6 @@ std::vector<double> scores_of(const runtime::Target& target, Scores kind,
 
 std::vector<Prediction> likeliest(const runtime::Target& target, Scores kind,
                                   std::span<const float> logits, std::size_t top) {
-  require_finite(logits);
   const std::vector<double> probabilities = scores_of(target, kind, logits);
 
   std::vector<Prediction> classes;
@@ -96,22 +95,29 @@ std::vector<float> Classifier::prepare(std::span<const Photo> photos,
   return input;
 }
 
-std::vector<Prediction> Classifier::classify(std::span<const Photo> photos, std::size_t top,
-                                             Workspace& workspace, const runtime::Team& team,
-                                             std::vector<float>* attention) const {
-  const std::size_t classes = config_.labels.size();
-  std::vector<float> logits(photos.size() * classes);
-  Network::Results results{.logits = logits};
+std::vector<float> Classifier::logits(std::span<const Photo> photos, Workspace& workspace,
+                                      const runtime::Team& team,
+                                      std::vector<float>* attention) const {
+  std::vector<float> all(photos.size() * config_.labels.size());
+  Network::Results results{.logits = all};
   if (attention != nullptr) {
     attention->resize(network_->summary().attention_floats);
     results.attention = *attention;
   }
   network_->run(prepare(photos, team), results, workspace, team);
+  require_finite(all);
+  return all;
+}
+
+std::vector<Prediction> Classifier::classify(std::span<const Photo> photos, std::size_t top,
+                                             Workspace& workspace, const runtime::Team& team,
+                                             std::vector<float>* attention) const {
+  const std::size_t classes = config_.labels.size();
+  const std::vector<float> all = logits(photos, workspace, team, attention);
   std::vector<Prediction> predictions;
   for (std::size_t i = 0; i < photos.size(); ++i) {
-    const std::vector<Prediction> own =
-        likeliest(*target_, config_.architecture.scores,
-                  std::span(logits).subspan(i * classes, classes), top);
+    const std::vector<Prediction> own = likeliest(
+        *target_, config_.architecture.scores, std::span(all).subspan(i * classes, classes), top);
     predictions.insert(predictions.end(), own.begin(), own.end());
   }
   return predictions;

@@ -39,8 +39,13 @@ class Classifier {
   [[nodiscard]] std::vector<std::uint8_t> frame(const Photo& photo, Size size,
                                                 const runtime::Team& team = {}) const;
 
-  // Each photo's `top` likeliest classes, likeliest first. The photos are one batch. `attention`,
-  // if it is not null, gets the weights of each of the network's memories, for a single photo.
+  // The photos are one batch. `attention`, if it is not null, gets the weights of each of the
+  // network's memories, for a single photo.
+  std::vector<float> logits(std::span<const Photo> photos, Workspace& workspace,
+                            const runtime::Team& team,
+                            std::vector<float>* attention = nullptr) const;
+
+  // Each photo's `top` likeliest classes, likeliest first.
   std::vector<Prediction> classify(std::span<const Photo> photos, std::size_t top,
                                    Workspace& workspace, const runtime::Team& team,
                                    std::vector<float>* attention = nullptr) const;

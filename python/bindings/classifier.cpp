@@ -57,12 +57,12 @@ class Classifier {
 
   [[nodiscard]] size_t embedding_size() const { return extattn_embedding_size(handle_.get()); }
 
-  // Gives the bytes of float [images, embedding_size].
   [[nodiscard]] nb::bytes embed(const Arrays& arrays) const {
-    const std::vector<extattn_image> images = images_of(arrays);
-    std::vector<float> values(images.size() * embedding_size());
-    call([&] { return extattn_embed(handle_.get(), images.data(), images.size(), values.data()); });
-    return nb::bytes(values.data(), values.size() * sizeof(float));
+    return floats_of(extattn_embed, arrays, embedding_size());
+  }
+
+  [[nodiscard]] nb::bytes logits(const Arrays& arrays) const {
+    return floats_of(extattn_logits, arrays, extattn_class_count(handle_.get()));
   }
 
   // Gives the bytes of extattn_prediction [images, top].
@@ -81,6 +81,15 @@ class Classifier {
     throw_unless_ok(without_gil(work));
   }
 
+  // Gives the bytes of float [images, each].
+  [[nodiscard]] nb::bytes floats_of(decltype(&extattn_embed) fill, const Arrays& arrays,
+                                    size_t each) const {
+    const std::vector<extattn_image> images = images_of(arrays);
+    std::vector<float> values(images.size() * each);
+    call([&] { return fill(handle_.get(), images.data(), images.size(), values.data()); });
+    return nb::bytes(values.data(), values.size() * sizeof(float));
+  }
+
   std::unique_ptr<extattn_classifier, decltype(&extattn_destroy_classifier)> handle_{
       nullptr, extattn_destroy_classifier};
 };
@@ -94,6 +103,7 @@ void define_classifier(const nb::module_& module) {
            "model"_a, "labels"_a, "precision"_a, "threads"_a, "target"_a.none(), "size"_a)
       .def("labels", &Classifier::labels)
       .def("embedding_size", &Classifier::embedding_size)
+      .def("logits", &Classifier::logits, "images"_a)
       .def("embed", &Classifier::embed, "images"_a)
       .def("classify", &Classifier::classify, "images"_a, "top"_a);
 }

@@ -130,31 +130,27 @@ class Classifier:
                 self._part_length = _part_length((now - began) / len(part), workers)
                 part, size, began = [], 0, now
 
-    def _classify(self, images: Any, top: int) -> Iterator[NDArray[Any]]:
-        """The predictions for each part of the batch, as [images, top]."""
-        for found in self._in_parts(images, lambda part: self._model.native.classify(part, top)):
-            yield np.frombuffer(found, _PREDICTION).reshape(-1, top)
+    def _rows(
+        self, images: Any, run: Callable[[list[Any]], bytes], width: int
+    ) -> NDArray[np.float32]:
+        values = np.frombuffer(bytearray().join(self._in_parts(images, run)), np.float32)
+        return values.reshape(len(images), width) if _is_batch(images) else values
 
     def __call__(self, images: Any, top: int = 5) -> Any:
         """A list of Prediction, likeliest first."""
+        top = min(count("top", top), len(self.labels))
         lists = [
             [Prediction(self.labels[index], p) for index, p, _ in each]
-            for found in self._classify(images, min(count("top", top), len(self.labels)))
-            for each in found.tolist()
+            for found in self._in_parts(images, lambda part: self._model.native.classify(part, top))
+            for each in np.frombuffer(found, _PREDICTION).reshape(-1, top).tolist()
         ]
         return lists if _is_batch(images) else lists[0]
 
     def logits(self, images: Any) -> NDArray[np.float32]:
         """[classes], in the order of `labels`."""
-        logits = np.empty((len(images) if _is_batch(images) else 1, len(self.labels)), np.float32)
-        rest = logits
-        for found in self._classify(images, len(self.labels)):
-            part, rest = rest[: len(found)], rest[len(found) :]
-            np.put_along_axis(part, found["index"].astype(np.intp), found["logit"], axis=1)
-        return logits if _is_batch(images) else logits.reshape(-1)
+        return self._rows(images, self._model.native.logits, len(self.labels))
 
     def embed(self, images: Any) -> NDArray[np.float32]:
         """The features that the head reads. A model with no head has them too."""
         native = self._model.native
-        values = np.frombuffer(bytearray().join(self._in_parts(images, native.embed)), np.float32)
-        return values.reshape(-1, native.embedding_size()) if _is_batch(images) else values
+        return self._rows(images, native.embed, native.embedding_size())

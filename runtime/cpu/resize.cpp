@@ -191,6 +191,10 @@ Status resize(const Target& target, Filter filter, const Source& from, const Win
               const Result& to, const Team& team) {
   EXTATTN_TRY(check_image_size(from.width, from.height));
   EXTATTN_TRY(check_image_size(to.width, to.height));
+  if (from.width == window.whole_width && from.height == window.whole_height) {
+    copy_as_rgb(from.part(window.left, window.top, to.width, to.height), to.lines);
+    return EXTATTN_OK;
+  }
   const Team workers = team.for_work(from.width * from.height * kWorkOfAPixel);
   Taps down;
   EXTATTN_TRY(down.init(filter, from.height, window.whole_height,

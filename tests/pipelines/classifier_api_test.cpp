@@ -139,6 +139,18 @@ TEST_F(ClassifierApi, ManyThreadsShareOne) {
   }
 }
 
+TEST_F(ClassifierApi, GivesEveryLogitInTheOrderOfTheClasses) {
+  const std::vector<uint8_t> pixels = draw("rgb", 3 * kWidth);
+  const extattn_image image{pixels.data(), kWidth, kHeight};
+  const size_t classes = extattn_class_count(classifier);
+  std::vector<float> logits(classes);
+  std::vector<extattn_prediction> ranked(classes);
+  EXPECT_EQ(extattn_logits(classifier, &image, 1, nullptr), EXTATTN_INVALID_ARGUMENT);
+  ASSERT_EQ(extattn_logits(classifier, &image, 1, logits.data()), EXTATTN_OK);
+  ASSERT_EQ(extattn_classify(classifier, &image, 1, classes, ranked.data()), EXTATTN_OK);
+  for (const extattn_prediction& each : ranked) EXPECT_EQ(logits.at(each.index), each.logit);
+}
+
 TEST_F(ClassifierApi, EmbedsEachImageOrNone) {
   const std::vector<uint8_t> pixels = draw("rgb", 3 * kWidth);
   std::array<extattn_image, 2> images{{{pixels.data(), kWidth, kHeight}, {}}};

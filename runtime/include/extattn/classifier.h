@@ -68,6 +68,11 @@ typedef struct extattn_prediction {
 extattn_status extattn_classify(const extattn_classifier* classifier, const extattn_image* images,
                                 size_t count, size_t top, extattn_prediction* predictions);
 
+/* Fills logits [count, extattn_class_count], in the order of the classes. Threads and failures are
+ * as in extattn_classify. */
+extattn_status extattn_logits(const extattn_classifier* classifier, const extattn_image* images,
+                              size_t count, float* logits);
+
 size_t extattn_embedding_size(const extattn_classifier* classifier);
 
 /* Fills embeddings [count, extattn_embedding_size] with the features that the head reads. Threads
