@@ -1,10 +1,5 @@
 find_package(nlohmann_json 3.10 REQUIRED)
 
-# Most of a file's time goes on the same headers. clang-tidy and editors need a command for each file.
-option(EXTATTN_UNITY "Compile several of the classifier's files as one, which is quicker" ON)
-set(CMAKE_UNITY_BUILD ${EXTATTN_UNITY})
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
-
 # Each becomes a string literal, in NAME.inc.
 foreach (path IN ITEMS "${PROJECT_SOURCE_DIR}/bench/workloads.json" model/imagenet_classes.txt)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${path}")
@@ -39,6 +34,7 @@ endif ()
 target_include_directories(extattn_classifier PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 set_target_properties(extattn_classifier PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(extattn_classifier PUBLIC extattn_internals PRIVATE nlohmann_json::nlohmann_json)
+extattn_compile_together(extattn_classifier)
 
 if (NOT EXTATTN_BUILD_COMMAND)
     return()
@@ -77,6 +73,8 @@ add_library(extattn_command_objects OBJECT
     command/map_folder.cpp command/output.cpp command/scores.cpp command/slots.cpp)
 target_link_libraries(extattn_command_objects PRIVATE
     extattn_image extattn_timing CLI11::CLI11 nlohmann_json::nlohmann_json "${UTF8PROC_LIBRARY}")
+extattn_optimise_lightly(extattn_command_objects extattn_timing)
+extattn_compile_together(extattn_image extattn_command_objects)
 
 # The models' folder is absolute, or starts from the program's folder.
 function(extattn_add_command name models_dir)

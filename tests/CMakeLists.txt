@@ -39,6 +39,8 @@ add_executable(runtime_test
     runtime/c_api_test.cpp runtime/cpu_quota_test.cpp runtime/large_test.cpp runtime/layers_test.cpp
     runtime/outliers_test.cpp runtime/paired_test.cpp runtime/pixels_test.cpp runtime/threads_test.cpp)
 target_link_libraries(runtime_test PRIVATE attention_tests)
+extattn_optimise_lightly(attention_tests runtime_test)
+extattn_compile_together(attention_tests runtime_test)
 set(programs runtime_test)
 if (EXTATTN_SANITIZE)
     add_subdirectory(sanitize)
