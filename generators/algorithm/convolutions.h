@@ -2,11 +2,12 @@
 // each pixel and a column for each channel.
 #pragma once
 
-#include <array>
 #include <functional>
+#include <vector>
 
 #include "generators/algorithm/layers.h"
 #include "generators/algorithm/quantise.h"
+#include "generators/plan/winograd.h"
 
 namespace extattn::algorithm {
 
@@ -35,31 +36,36 @@ inline Affine depthwise(const std::function<Expr(const Expr& x, const Expr& y)>&
   return {{{total, k}}, value(total), epilogue};
 }
 
-// Winograd's F(4 x 4, 3 x 3), as Lavin and Gray (2016) give it, needs 36 multiplications for 16
-// results in place of 144. Each transform is applied down the lines and then along them.
-using WinogradLine = std::array<Expr, kWinogradSide>;
-
+// One of plan/winograd.h's transforms. It is applied down the lines and then along them.
 struct WinogradTransform {
-  using Step = std::vector<Expr> (*)(const WinogradLine&);
+  using Line = std::vector<Expr>;
+  using Step = Line (*)(const Line&);
 
+  int given_side;
   int side;    // of the result
   Func down;   // (column, row, vector, line)
   Expr along;  // at the same axes
 
-  // `tile` is (column, row, vector, line), with kWinogradSide rows and lines.
-  WinogradTransform(const Func& tile, Step step) {
+  // `square` is (column, row, vector, line), and is for results in tiles of `tile`.
+  WinogradTransform(const Func& square, int tile, Step step)
+      : given_side(winograd::side_for(tile)) {
     const auto mixed = [&](const Func& source, const Var& axis) {
-      WinogradLine given;
-      for (int i = 0; i < kWinogradSide; ++i) given[i] = value_at(source, axis, i);
-      const std::vector<Expr> results = step(given);
+      Line given(given_side);
+      for (int i = 0; i < given_side; ++i) given[i] = value_at(source, axis, i);
+      const Line results = step(given);
       side = static_cast<int>(results.size());
       return Halide::mux(axis % side, results);
     };
-    down = define("down", tile.args(), mixed(tile, line));
+    down = define("down", square.args(), mixed(square, line));
     along = mixed(down, row);
   }
 
-  static std::vector<Expr> of_input(const WinogradLine& d) {
+  static bool is_small(const Line& given) {
+    return given.size() == winograd::side_for(winograd::kSmallTile);
+  }
+
+  static Line of_input(const Line& d) {
+    if (is_small(d)) return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]};
     const Expr even = d[4] - (4 * d[2]);
     const Expr odd = d[3] - (4 * d[1]);
     const Expr near_even = d[4] - d[2];
@@ -72,9 +78,10 @@ struct WinogradTransform {
             (4 * d[1]) + (d[5] - (5 * d[3]))};
   }
 
-  static std::vector<Expr> of_products(const WinogradLine& m) {
+  static Line of_products(const Line& m) {
     const Expr sum = m[1] + m[2];
     const Expr difference = m[1] - m[2];
+    if (is_small(m)) return {m[0] + sum, difference - m[3]};
     const Expr far_sum = m[3] + m[4];
     const Expr far_difference = m[3] - m[4];
     return {m[0] + sum + far_sum, difference + (2 * far_difference), sum + (4 * far_sum),

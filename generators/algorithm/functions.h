@@ -34,20 +34,32 @@ inline Expr exactly(Halide::Internal::Call::IntrinsicOp operation, Halide::Type 
   return Call::make(type, operation, {a, b}, Call::PureIntrinsic);
 }
 
-// 2^x on [-125, 125]. Relative error 1e-7, or if it is coarse 8e-5. A NaN stays one. `about_x` need
-// only be near x, so a product in either is used once and joins the addition that follows it.
+// 2^x = 2^fraction * power, for x on [-125, 125]. `about_x` need only be near x, so a product in
+// either is used once and joins the addition that follows it.
+struct SplitExponent {
+  Expr fraction;  // on [-0.5, 0.5]
+  Expr power;
+
+  SplitExponent(const Expr& x, const Expr& about_x) {
+    // Adding 1.5 * 2^23 rounds x, and leaves that integer in the low bits, here with a float's
+    // bias.
+    constexpr float rounder = 12582912.0F + 127;
+    const Expr shifted = about_x + rounder;
+    fraction = x - exactly(Halide::Internal::Call::strict_sub, x.type(), shifted, rounder);
+    power = Halide::reinterpret<float>(Halide::reinterpret<uint32_t>(shifted) << 23);
+  }
+};
+
+// Relative error 1e-7, or if it is coarse 8e-5. A NaN stays one.
 inline Expr power_of_two(const Expr& x, const Expr& about_x, bool is_coarse = false) {
-  // Adding 1.5 * 2^23 rounds x, and leaves that integer in the low bits, here with a float's bias.
-  constexpr float rounder = 12582912.0F + 127;
-  const Expr shifted = about_x + rounder;
-  const Expr whole = exactly(Halide::Internal::Call::strict_sub, x.type(), shifted, rounder);
+  const auto [fraction, power] = SplitExponent(x, about_x);
   // NOLINTBEGIN(modernize-use-std-numbers): fitted, so close to ln 2 but not equal.
   const Expr mantissa =
-      is_coarse ? polynomial(x - whole, {0.999928074F, 0.693260986F, 0.242611122F, 0.0551716669F})
-                : polynomial(x - whole, {1.00000007F, 0.693146967F, 0.240221197F, 0.0555071328F,
-                                         0.0096755415F, 0.0013276472F});
+      is_coarse ? polynomial(fraction, {0.999928074F, 0.693260986F, 0.242611122F, 0.0551716669F})
+                : polynomial(fraction, {1.00000007F, 0.693146967F, 0.240221197F, 0.0555071328F,
+                                        0.0096755415F, 0.0013276472F});
   // NOLINTEND(modernize-use-std-numbers)
-  return mantissa * Halide::reinterpret<float>(Halide::reinterpret<uint32_t>(shifted) << 23);
+  return mantissa * power;
 }
 
 // e^x for x up to 80, however far below zero. A target with an instruction for it gives its own.
@@ -94,10 +106,13 @@ inline Expr hard_sigmoid(const Expr& x) {
   return Halide::clamp((x * (1.0F / 6)) + 0.5F, 0.0F, 1.0F);
 }
 
-// x * sigmoid(x)
-inline Expr silu(const Expr& x, bool is_coarse) {
+// x * sigmoid(x). It divides anyway, so 2^fraction is a ratio too, with a relative error of 5e-7.
+inline Expr silu(const Expr& x) {
   const Expr exponent = Halide::clamp(x * -std::numbers::log2e_v<float>, -64.0F, 64.0F);
-  return x / (1 + power_of_two(exponent, exponent, is_coarse));
+  const auto [fraction, power] = SplitExponent(exponent, exponent);
+  const Expr even = (fraction * fraction) + 25.0391132F;
+  const Expr odd = fraction * 8.67784107F;
+  return x * (even - odd) / ((even - odd) + ((even + odd) * power));
 }
 
 }  // namespace extattn::algorithm

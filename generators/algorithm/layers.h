@@ -27,7 +27,7 @@ struct Epilogue {
     return Halide::select(applies(Activation::gelu), is_coarse ? coarse_gelu(sum) : gelu(sum),
                           applies(Activation::relu), Halide::max(sum, 0.0F),
                           applies(Activation::hardswish), sum * hard_sigmoid(sum),
-                          applies(Activation::silu), silu(sum, is_coarse), sum);
+                          applies(Activation::silu), silu(sum), sum);
   }
 };
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <utility>
 
 #include "generators/algorithm/functions.h"
 #include "generators/algorithm/pieces.h"
@@ -23,6 +24,9 @@ struct Numbers {
   Halide::Type tokens;
   Halide::Type weights;
   bool are_paired = false;
+  // Tokens have 7 bits, and the weights are small enough that half of a word and the same half of
+  // the next add up within 16 bits.
+  bool have_short_sums = false;
 
   // An operand's value at a place in a word.
   using Reader = std::function<Expr(const Expr& place, const Expr& word)>;
@@ -45,12 +49,28 @@ struct Numbers {
     return product;
   }
 
+  // factors(place, word, line) gives a value of each operand.
+  using Factors = std::function<std::pair<Expr, Expr>(const Expr&, const Expr&, const Expr&)>;
+  [[nodiscard]] Product multiply(const Expr& words, const Expr& lines,
+                                 const Factors& factors) const {
+    const int together = have_short_sums ? 2 : 1;
+    const RDom k = depth("k", words / together, lines);
+    const auto term = [&](int word) {
+      const auto [left, right] = factors(k.x, (k.y * together) + word, k.z);
+      return widened(left) * widened(right);
+    };
+    Func total = define("product", kBlock, widened(0));
+    total(kBlock) += have_short_sums ? term(0) + term(1) : term(0);
+    return {{total, k}, group()};
+  }
+
   // Of two blocks, with the terms of their lines.
   [[nodiscard]] Product multiply(const Expr& words, const Reader& left, const Reader& right,
                                  const Terms& token, const Terms& weight) const {
     if (are_paired) return multiply_in_pairs(words, left, right, token.offset, weight.offset);
-    const RDom k = depth("k", words);
-    return multiply("product", k, left(k.x, k.y), right(k.x, k.y), kBlock);
+    return multiply(words, 1, [&](const Expr& place, const Expr& word, const Expr&) {
+      return std::pair(left(place, word), right(place, word));
+    });
   }
 
   // From a product to that of the floats which its operands stand for, plus a bias. The order is

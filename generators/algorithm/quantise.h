@@ -50,6 +50,28 @@ inline Expr word_of_rows(const Func& bits, int group, const Expr& rows) {
   });
 }
 
+// The bytes for values up to `largest` in size and none below `least`. What an activation has
+// bounded below so gets the bit that its sign would take.
+struct ByteRange {
+  Expr lowest;
+  Expr step;
+
+  ByteRange(const Expr& largest, const Expr& least, const Numbers& numbers)
+      : lowest(Halide::max(least, -largest)) {
+    // One step is left over, so that 0 can be exact and neither end can round out of the range.
+    const float per_step = 1.0F / (numbers.have_short_sums ? 126 : 254);
+    step = (largest * per_step) - (lowest * per_step);
+  }
+
+  // The byte that stands for 0.
+  [[nodiscard]] Expr zero(const Expr& inverse_step) const {
+    return exactly(Halide::Internal::Call::strict_sub, step.type(),
+                   exactly(Halide::Internal::Call::strict_add, step.type(),
+                           0.75F - (lowest * inverse_step), kRounder),
+                   kRounder);
+  }
+};
+
 // A block of lines, whose depth runs down the rows.
 class Quantise {
  public:
@@ -63,9 +85,10 @@ class Quantise {
   Func offset = line("offset", 0.0F);
   Func size;  // a token's: the square of what its error grows with; a row of weights': its sum
 
-  // `column_sizes` are the mean squares of the weights that each channel will meet.
+  // `column_sizes` are the mean squares of the weights that each channel will meet. No value is
+  // below `least`.
   static Quantise tokens(const Func& matrix, const Expr& depth, const Numbers& numbers,
-                         const Func& column_sizes) {
+                         const Func& column_sizes, const Expr& least) {
     Quantise made(depth, numbers, false);
     const Expr x = value(matrix);
     if (numbers.are_paired) {
@@ -73,8 +96,10 @@ class Quantise {
       made.to_pairs(x, Halide::sqrt(squared_length), 1.0F);
       made.size = line("size", squared_length);
     } else if (numbers.are_integers()) {
-      const Expr inverse = made.inverse_step(as_float(made.find({Fold::max(size_bits(x))})[0]));
-      made.to_bytes(x, inverse, 128.0F, 0.0F);
+      const ByteRange range(as_float(made.find({Fold::max(size_bits(x))})[0]), least, numbers);
+      made.scale = line("scale", range.step);
+      const Expr inverse = made.inverse_of(value(made.scale));
+      made.to_bytes(x, inverse, made.once_a_line("zero", range.zero(inverse)), 0.0F);
       made.size = line("size", value(made.scale) * value(made.scale));
     } else {
       made.to_floats(x);
@@ -95,7 +120,9 @@ class Quantise {
       // This mean of two other norms is a little over the length, and cannot overflow or vanish.
       made.to_pairs(x, Halide::sqrt(as_float(totals[1])) * Halide::sqrt(totals[2]), 1.0F);
     } else if (numbers.are_integers()) {
-      const Expr bits = rounded_bits(x * made.inverse_step(as_float(totals[1])), kRounder);
+      Expr largest = as_float(totals[1]);
+      if (numbers.have_short_sums) largest = Halide::max(largest, made.most_in_a_short_sum(matrix));
+      const Expr bits = rounded_bits(x * made.inverse_step(largest), kRounder);
       made.pack(bits);
       const Expr kept = Halide::cast<int32_t>(bits << 16) >> 16;
       made.offset = line("offset", Halide::cast<float>(made.find({Fold::sum(kept)})[0]));
@@ -151,9 +178,10 @@ class Quantise {
     return Halide::reinterpret<uint32_t>(x + rounder);
   }
 
-  std::vector<Expr> find(const std::vector<Fold>& folds) {
+  std::vector<Expr> find(const std::vector<Fold>& folds, const Expr& rows = {}) {
     if (folds.empty()) return {};
-    const Reduction& totals = statistics.emplace_back(fold_rows("statistics", folds, depth_));
+    const Reduction& totals =
+        statistics.emplace_back(fold_rows("statistics", folds, rows.defined() ? rows : depth_));
     found.emplace_back("found")(column, vector) = Halide::Tuple(values(totals.total));
     return values(found.back());
   }
@@ -174,6 +202,24 @@ class Quantise {
 
   [[nodiscard]] Expr word_count() const {
     return (depth_ + numbers_.group() - 1) / numbers_.group();
+  }
+
+  // Tokens of up to 127 keep a sum within 16 bits if its four weights of either sign add up to at
+  // most 258, and rounding them may add 2. This is the weight that would then be 127.
+  Expr most_in_a_short_sum(const Func& weights) {
+    const auto of_half = [&](int half) {
+      Expr sizes = 0.0F;
+      Expr sum = 0.0F;
+      for (int i = 0; i < 4; ++i) {
+        const Expr weight =
+            value_at(weights, row, (((2 * half) + (i / 2)) * word_count()) + (2 * row) + (i % 2));
+        sizes += Halide::abs(weight);
+        sum += weight;
+      }
+      return (sizes + Halide::abs(sum)) * (127.0F / 256 / 2);
+    };
+    const Expr most = size_bits(Halide::max(of_half(0), of_half(1)));
+    return as_float(find({Fold::max(most)}, word_count() / 2)[0]);
   }
 
   // A line is cut into equal runs, one for each place in a word, so that packing needs no shuffle.
@@ -251,21 +297,24 @@ class Quantise {
 // A convolution's input. A patch crosses lines, so there is one scale for all of it.
 struct QuantiseImage {
   Reduction largest;  // undefined for floats
-  Func terms;         // the scale and the offset
+  Func terms;         // the scale, the offset, and the value that stands for 0
   Func values;
 
-  QuantiseImage(const Func& image, const Expr& count, const Numbers& numbers) {
+  QuantiseImage(const Func& image, const Expr& count, const Numbers& numbers, const Expr& least) {
     Expr bits = bfloat_bits(image(column));
     Expr scale = 1.0F;
-    const float zero = numbers.tokens == Halide::Int(8) ? 0 : 128;
+    Expr zero = 0.0F;
     if (numbers.are_integers()) {
       largest = max_along("largest", define("sizes", {column}, size_bits(image(column))),
                           {column, count}, {}, 0);
-      scale = Halide::reinterpret<float>(largest.total()) / 127;
-      bits = Halide::reinterpret<uint32_t>((image(column) * (1.0F / Halide::max(scale, 1e-37F))) +
-                                           (kRounder + zero));
+      const ByteRange range(Halide::reinterpret<float>(largest.total()), least, numbers);
+      scale = range.step;
+      const Expr inverse = 1.0F / Halide::max(scale, 1e-37F);
+      zero = range.zero(inverse) - (numbers.tokens == Halide::Int(8) ? 128 : 0);
+      const Expr rounder = exactly(Halide::Internal::Call::strict_add, zero.type(), zero, kRounder);
+      bits = Halide::reinterpret<uint32_t>((image(column) * inverse) + rounder);
     }
-    terms = define("terms", {column}, Halide::select(column == 0, scale, -zero * scale));
+    terms = define("terms", {column}, Halide::mux(column, {scale, -zero * scale, zero}));
     values = define("values", {column}, Halide::cast(Halide::UInt(numbers.tokens.bits()), bits));
   }
 };

@@ -13,12 +13,11 @@ constexpr bool may_follow_residual(Activation activation) {
   return activation == Activation::none || activation == Activation::relu;
 }
 
+// Stands for the least value of inputs that may have any.
+inline constexpr float kNoBound = std::numeric_limits<float>::lowest();
+
 // The pixels of a line that a CPU's depthwise kernel takes at a time. It divides 224 / 32.
 inline constexpr int kDepthwiseRun = 7;
-
-// Winograd's convolution makes a square of this side from one that is two pixels wider.
-inline constexpr int kWinogradTile = 4;
-inline constexpr int kWinogradSide = kWinogradTile + 2;
 
 // What a product needs beside its operands, for each row of weights and for each token. See
 // algorithm/quantise.h.

@@ -11,8 +11,11 @@
 
 namespace extattn {
 
-// The first three are in the order of extattn_precision.
-enum class Arithmetic : std::uint8_t { plain, bf16, int8, paired, paired_int16, count };
+// The first three are in the order of extattn_precision, and the next three stand in for them.
+enum class Arithmetic : std::uint8_t { plain, bf16, int8, paired, paired_int16, int7, count };
+
+// As an extattn_precision.
+constexpr int precision_of(Arithmetic arithmetic) { return static_cast<int>(arithmetic) % 3; }
 
 constexpr bool is_paired(Arithmetic arithmetic) {
   return arithmetic == Arithmetic::paired || arithmetic == Arithmetic::paired_int16;
@@ -70,6 +73,19 @@ constexpr Arithmetic choose_arithmetic(Arithmetic asked, std::size_t outputs, st
   const bool suits_int8 = asked == int8 && width >= kLeastInt8Width && inputs <= kMostInt8Inputs;
   return suits_int8 && group_of(int8) > group_of(best) ? int8 : best;
 }
+
+// int7 has tokens of 7 bits, and takes two words of four at a step. Tokens that an activation has
+// bounded below need no sign, so they are as precise as others are in 8 bits.
+inline constexpr std::size_t kInt7Step = 8;
+// With fewer outputs it saves little beside quantising, and in MobileNets those layers mind most.
+inline constexpr std::size_t kLeastInt7Outputs = 128;
+constexpr bool suits_int7(std::size_t outputs, std::size_t inputs, float least_input) {
+  return least_input > kNoBound && outputs >= kLeastInt7Outputs && inputs >= kLeastInt8Width &&
+         inputs <= kMostInt8Inputs && inputs % kInt7Step == 0;
+}
+
+// A single token is bound by loading the weights, which is fastest from many streams at once.
+inline constexpr Tile kTileOfOneRow{1, 8};
 
 // In half cycles, for one step along the depth. Cores issue as many loads as multiply-adds, need
 // eight of those in flight, and spend about one more on the loop.

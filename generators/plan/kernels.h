@@ -9,7 +9,7 @@ namespace extattn::plan {
 inline const Names kTiledKernels{"linear_to_rows", "linear_to_block", "convolution"};
 inline const Names kSetKernels{"rescale",       "rescale_and_divide", "quantise_tokens",
                                "quantise_rows", "quantise_weights",   "quantise_image",
-                               "to_bfloats",    "to_bfloat_rows"};
+                               "to_bfloats",    "to_bfloat_rows",     "linear_of_one_row"};
 inline const Names kTargetKernels{"gather",
                                   "scatter",
                                   "copy_live",
@@ -34,6 +34,7 @@ inline const Names kTargetKernels{"gather",
                                   "transpose",
                                   "finish_attention",
                                   "rotate",
+                                  "silu",
                                   "layer_norm",
                                   "mean_pool",
                                   "softmax",
@@ -42,29 +43,32 @@ inline const Names kTargetKernels{"gather",
                                   "standardise"};
 
 // Only a classifier's network calls these, so a generated operator never compiles their program.
-inline const Names kNetworkKernels{
-    "depthwise_3x3",  "depthwise_3x3_strided", "depthwise_5x5", "depthwise_5x5_strided",
-    "winograd_input", "winograd_output",       "blend_rows",    "max_rows",
-    "excite"};
+inline const Names kNetworkKernels{"depthwise_3x3",
+                                   "depthwise_3x3_strided",
+                                   "depthwise_5x5",
+                                   "depthwise_5x5_strided",
+                                   "winograd_input",
+                                   "winograd_output",
+                                   "small_winograd_input",
+                                   "small_winograd_output",
+                                   "blend_rows",
+                                   "max_rows",
+                                   "excite"};
 
 // What a classifier on Hexagon runs on the scalar unit, in f32.
-inline const Names kScalarKernels{"transpose",
-                                  "layer_norm",
-                                  "mean_pool",
-                                  "softmax",
-                                  "filter_along_x",
-                                  "filter_along_y",
-                                  "standardise",
-                                  "depthwise_3x3",
-                                  "depthwise_3x3_strided",
-                                  "depthwise_5x5",
-                                  "depthwise_5x5_strided",
-                                  "blend_rows",
-                                  "max_rows",
+inline const Names kScalarKernels{"transpose",      "silu",
+                                  "layer_norm",     "mean_pool",
+                                  "softmax",        "filter_along_x",
+                                  "filter_along_y", "standardise",
+                                  "depthwise_3x3",  "depthwise_3x3_strided",
+                                  "depthwise_5x5",  "depthwise_5x5_strided",
+                                  "blend_rows",     "max_rows",
                                   "excite"};
 
 // Whether a set has any use for one of its kernels.
 inline bool has_use_for(const ProductSet& set, const std::string& kernel) {
+  const bool is_for_attention = kernel == "linear_to_block" || kernel.starts_with("rescale");
+  if (is_for_attention) return set.arithmetic != Arithmetic::int7;
   if (kernel == "convolution") return !is_paired(set.arithmetic);
   if (kernel == "quantise_image") return set.group > 1 && !is_paired(set.arithmetic);
   if (kernel.starts_with("quantise")) return set.arithmetic != Arithmetic::plain;

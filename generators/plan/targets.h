@@ -57,9 +57,10 @@ inline std::vector<CpuTarget> cpu_targets() {
            8,
            16,
            {{"avx2", plain, "f32", 1, {}, {{4, 3}, {4, 2}, {8, 1}}, {{6, 2}, {8, 1}}},
-            // 8-bit values in 16 bits. The byte instruction is no faster here, and it saturates.
+            // 8-bit values in 16 bits, since the byte instruction saturates on all 8.
             {"avx2_int8", int8, "i16", 2, {}, {{4, 2}, {8, 1}}},
-            {"avx2_paired_int16", paired_int16, "paired_i16", 2, {}, {{4, 2}, {4, 1}}}}},
+            {"avx2_paired_int16", paired_int16, "paired_i16", 2, {}, {{4, 2}, {4, 1}}},
+            {"avx2_int7", int7, "u7_i8", 4, {}, {{4, 2}, {4, 1}}}}},
           // Two more registers hold products, as there is no multiply-add.
           {"baseline",
            "x86",

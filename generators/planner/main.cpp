@@ -13,7 +13,7 @@ void add_tuned_tiles(Schedule& schedule, CpuTarget& target) {
   const Names picked = schedule.declare_tiles({}, possible_tiles(target, 0));
   const std::string precision = look_up(schedule.workload, "precision", "f32");
   for (ProductSet& set : target.sets) {
-    const size_t own = static_cast<size_t>(set.arithmetic) % runtime::kPrecisionNames.size();
+    const auto own = static_cast<size_t>(precision_of(set.arithmetic));
     if (precision == runtime::kPrecisionNames[own]) put_first(picked, set.tiles, target.lanes, set);
   }
 }

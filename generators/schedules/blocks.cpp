@@ -173,7 +173,8 @@ void Blocks::apply(const algorithm::Affine& stages, Tile tile, bool has_activati
     by_words(total.update(1).reorder(rest.x, column, vector, row, rest.y), rest.x);
   }
 
-  for_each_epilogue(y, stages.epilogue, has_activations);
+  for_each_epilogue(y, stages.epilogue,
+                    has_activations ? kFusedActivations : std::vector{Activation::none});
 }
 
 void Blocks::apply(const algorithm::RowSoftmax& stages) {
@@ -228,6 +229,10 @@ void Blocks::apply(const algorithm::LastStepGradient& stages, const Func& column
 
 void Blocks::convert(Func result, const Halide::Expr& choice) const {
   result.vectorize(column, lanes_, kGuard).specialize(choice);
+}
+
+void Blocks::along_columns(Func result) const {
+  if (lanes_ > 1) result.vectorize(column, lanes_, kGuard).never_partition({row});
 }
 
 void Blocks::in_order(Func result, const Reduction& reduction) {

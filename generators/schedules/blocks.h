@@ -36,6 +36,7 @@ class Blocks {
   void apply(const algorithm::FirstStepGradient& stages) const;
 
   // Rows of any length, in one of two ways.
+  void along_columns(Halide::Func result) const;
   void convert(Halide::Func result, const Halide::Expr& choice) const;
 
   // Any number of vectors, each from a reduction that goes down the rows one by one.

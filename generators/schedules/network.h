@@ -33,7 +33,7 @@ inline void depthwise(const algorithm::Affine& stages) {
       .unroll(row);
   const Halide::RDom& k = stages.product.domain;
   total.update().reorder(column, row, k.x, k.y).vectorize(column).unroll(row).unroll(k.x);
-  for_each_epilogue(y, stages.epilogue);
+  for_each_epilogue(y, stages.epilogue, kFusedActivations);
 }
 
 // `y` has at most the transform's side of rows and lines.
@@ -47,7 +47,7 @@ inline void winograd(const algorithm::WinogradTransform& stages, Func y) {
   Func(stages.down)
       .compute_at(y, vector)
       .bound(line, 0, stages.side)
-      .bound(row, 0, kWinogradSide)
+      .bound(row, 0, stages.given_side)
       .reorder(column, line, row)
       .vectorize(column)
       .unroll(line)

@@ -35,6 +35,7 @@ struct Filters {
   bool has_bias = true;
   std::string batch_norm;  // empty if there is none
   Activation activation = Activation::none;
+  float least_input = kNoBound;  // see bound_inputs
 
   [[nodiscard]] bool is_pointwise() const {
     return shape.kernel == 1 && shape.stride == 1 && groups == 1;

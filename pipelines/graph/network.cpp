@@ -19,6 +19,7 @@ using std::size_t;
 constexpr size_t kMostBatchFloats = size_t{1} << 24;
 
 Graph fused(Graph graph, const Backend& backend) {
+  bound_inputs(graph);
   fuse(graph, backend);
   return graph;
 }

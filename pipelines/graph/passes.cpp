@@ -49,7 +49,31 @@ std::optional<Operation> with_residual(const Backend& backend, Operation first, 
   return first;
 }
 
+// GELU is left out, since the outliers of the transformers that use it are better rotated.
+float least_after(Activation activation) {
+  if (activation == Activation::relu) return 0;
+  if (activation == Activation::hardswish) return -0.375F;
+  return activation == Activation::silu ? -0.2785F : kNoBound;
+}
+
 }  // namespace
+
+void bound_inputs(Graph& graph) {
+  std::vector<float> least(graph.tensors.size(), kNoBound);
+  for (Layer& layer : graph.layers) {
+    Operation& operation = layer.operation;
+    if (auto* const convolution = std::get_if<op::Convolution>(&operation)) {
+      convolution->filters.least_input = least[layer.x];
+      least[layer.y] = least_after(convolution->filters.activation);
+    } else if (const auto* const add = std::get_if<op::Add>(&operation)) {
+      least[layer.y] = least_after(add->activation);
+    } else if (std::holds_alternative<op::Max>(operation) ||
+               std::holds_alternative<op::Mean>(operation) ||
+               std::holds_alternative<op::Excite>(operation)) {
+      least[layer.y] = least[layer.x];
+    }
+  }
+}
 
 void fuse(Graph& graph, const Backend& backend) {
   join_pairs(graph, [&](const Operation& first, const Operation& second) {

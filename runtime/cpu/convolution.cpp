@@ -1,36 +1,39 @@
 #include "runtime/cpu/convolution.h"
 
 #include <algorithm>
-#include <array>
+#include <cmath>
 
 #include "runtime/common/view.h"
 
 namespace extattn::runtime {
 namespace {
 
-constexpr Linear::Uses kUses{.may_pair = false};
-
-// The one that the product will really have. A ViT's patches are a small part of its work and the
-// source of every token, so they keep 16 bits.
-Cpu with_precision_for(Cpu cpu, const ConvolutionShape& shape) {
-  if (shape.kernel == shape.stride && shape.in_channels == kColours) cpu = at_least_16_bits(cpu);
-  const size_t depth = shape.kernel * shape.kernel * shape.in_channels;
-  const Linear product(cpu, shape.out_channels, depth, 1, kUses);
-  return {cpu.target, static_cast<extattn_precision>(product.products().arithmetic)};
+// A ViT's patches are a small part of its work and the source of every token, so they keep 16 bits.
+Cpu with_precision_for(const Cpu& cpu, const ConvolutionShape& shape) {
+  return shape.kernel == shape.stride && shape.in_channels == kColours ? at_least_16_bits(cpu)
+                                                                       : cpu;
 }
 
 }  // namespace
 
 Status Convolution::init(const Cpu& cpu, const ConvolutionShape& shape, size_t pixel_stride,
-                         const float* weights, const float* bias) {
+                         const float* weights, const float* bias, float least_input) {
   EXTATTN_TRY(shape.check());
   shape_ = shape;
   pixel_stride_ = pixel_stride;
 
+  // Each line of a patch would have to be whole steps of int7.
+  const Linear::Uses uses{
+      .may_pair = false,
+      .least_input = shape.in_channels % kInt7Step == 0 ? least_input : kNoBound};
+  const Linear product(with_precision_for(cpu, shape), shape.out_channels,
+                       shape.kernel * shape.kernel * shape.in_channels, 1, uses);
+  const Cpu narrowed{cpu.target,
+                     static_cast<extattn_precision>(precision_of(product.products().arithmetic))};
+
   // The image is channels-last, so each filter must be too, with zeros that make each of its lines
   // whole words. A word of the image holds neighbours, which a filter's words take from equal runs.
-  const Cpu narrowed = with_precision_for(cpu, shape);
-  const PowerOfTwo group = choose_products(*cpu.target, narrowed.precision).group;
+  const PowerOfTwo group = product.products().group;
   const size_t line = round_up(shape.kernel * shape.in_channels, group);
   const size_t depth = shape.kernel * line;
   Owned<float> filters;
@@ -46,13 +49,7 @@ Status Convolution::init(const Cpu& cpu, const ConvolutionShape& shape, size_t p
     }
   }
   EXTATTN_TRY(
-      linear_.init(narrowed, {filters.data(), depth}, bias, shape.out_channels, depth, kUses));
-
-  if (linear_.is_narrow()) {
-    const std::array<float, sizeof(Word)> zeros{};
-    std::array<float, kTokenTerms> terms{};
-    quantise(zeros.data(), group, {.quantised = &zeros_, .terms = terms.data()});
-  }
+      linear_.init(narrowed, {filters.data(), depth}, bias, shape.out_channels, depth, uses));
 
   EXTATTN_TRY(corners_.assign(shape.out_pixels()));
   for (size_t pixel = 0; pixel < shape.out_pixels(); ++pixel) {
@@ -80,16 +77,11 @@ size_t Convolution::workspace_bytes() const {
   return arena.bytes();
 }
 
-void Convolution::quantise(const float* floats, size_t count, const Scratch& scratch) const {
-  linear_.products().quantise_image(view(floats, count), view(scratch.terms, 2),
-                                    view(scratch.quantised, count));
-}
-
 // Quantising comes before padding, so that there is less to copy.
 template <typename Value>
 Word* Convolution::prepare(const float* floats, const Scratch& scratch) const {
   const size_t spare = linear_.products().group - 1;
-  const auto zero = static_cast<Value>(zeros_);
+  Value zero = 0;
   if (const size_t channels = shape_.in_channels; pixel_stride_ != channels) {
     for (size_t pixel = 0; pixel < shape_.height * shape_.width; ++pixel)
       std::copy_n(floats + (pixel * pixel_stride_), channels, scratch.dense + (pixel * channels));
@@ -97,7 +89,10 @@ Word* Convolution::prepare(const float* floats, const Scratch& scratch) const {
   }
   Word* image = Operand::plain({floats}).words.data;
   if (linear_.is_narrow()) {
-    quantise(floats, values(), scratch);
+    linear_.products().quantise_image(view(floats, values()), linear_.least_input(),
+                                      view(scratch.terms, kTokenTerms),
+                                      view(scratch.quantised, values()));
+    zero = static_cast<Value>(std::lrint(scratch.terms[kTokenTerms - 1]));
     image = scratch.quantised;
     std::fill_n(Rows<Value>{reinterpret_cast<Value*>(image), values()}[1], spare, zero);
   }
@@ -129,7 +124,9 @@ void Convolution::run(const float* image, const Destination& to, void* workspace
   team.for_work(pixels * linear_.outputs() * linear_.words())
       .parallel_for(pixels, kMostTileRows, [&](size_t, Range part) {
         // These meet each strip of the filters before the next is loaded.
-        part.in_steps(linear_.is_tall() ? tall_step(part.size()) : kShortRows, [&](Range block) {
+        const size_t step =
+            linear_.is_tall() ? tall_step(part.size()) : rows_in_place(linear_.words());
+        part.in_steps(step, [&](Range block) {
           linear_.convolve({operand, shape_.kernel, corners_.data() + block.begin}, block.size(),
                            to.from(block.begin));
         });

@@ -11,9 +11,9 @@ namespace extattn::runtime {
 class Convolution {
  public:
   // The image's pixels are `pixel_stride` apart. weights is [out_channels, in_channels, kernel,
-  // kernel], as torch.nn.Conv2d stores it.
+  // kernel], as torch.nn.Conv2d stores it. No value of the image is below `least_input`.
   [[nodiscard]] Status init(const Cpu& cpu, const ConvolutionShape& shape, size_t pixel_stride,
-                            const float* weights, const float* bias);
+                            const float* weights, const float* bias, float least_input = kNoBound);
 
   void pad_outputs_within(size_t stride) { linear_.pad_outputs_within(stride); }
 
@@ -36,9 +36,6 @@ class Convolution {
   };
   Scratch take_scratch(Arena& arena) const;
 
-  // With one step for all `count` values.
-  void quantise(const float* floats, size_t count, const Scratch& scratch) const;
-
   // The padded image, in the product's numbers, which are each a Value.
   template <typename Value>
   [[nodiscard]] Word* prepare(const float* floats, const Scratch& scratch) const;
@@ -46,7 +43,6 @@ class Convolution {
   ConvolutionShape shape_{};
   size_t pixel_stride_ = 0;
   OwnedLinear linear_;
-  Word zeros_ = 0;               // in the product's numbers
   Owned<std::int32_t> corners_;  // the value at which each output pixel's patch starts
 };
 

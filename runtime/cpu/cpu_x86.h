@@ -25,6 +25,7 @@ inline bool runs_avx512_vnni() { return runs_avx512() && __builtin_cpu_supports(
 inline bool runs_avx512_paired() { return runs_avx512() && __builtin_cpu_is("amd"); }
 inline bool runs_avx512_paired_int16() { return runs_avx512_paired() && runs_avx512_vnni(); }
 inline bool runs_avx2_paired_int16() { return runs_avx2(); }
+inline bool runs_avx2_int7() { return runs_avx2(); }
 inline bool runs_avx2_int8() { return runs_avx2(); }
 
 }  // namespace extattn::runtime::cpu

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/common/view.h"
+#include "runtime/cpu/activation.h"
 
 namespace extattn::runtime {
 namespace {
@@ -18,10 +19,15 @@ constexpr size_t kRotatedParts = 8;
 // Rotating a token costs the same whatever the outputs, and outliers are a trait of wide networks.
 constexpr size_t kMostUnrotated = 128;
 
-const Products& choose_for(const Cpu& cpu, size_t outputs, size_t inputs, bool may_pair) {
+const Products& choose_for(const Cpu& cpu, size_t outputs, size_t inputs,
+                           const Linear::Uses& uses) {
+  if (cpu.precision == EXTATTN_INT8 && suits_int7(outputs, inputs, uses.least_input)) {
+    if (const Products* const found = find_products(*cpu.target, Arithmetic::int7)) return *found;
+  }
   const auto group_of = [&](Arithmetic arithmetic) -> size_t {
     const Products* const found = find_products(*cpu.target, arithmetic);
-    if (found == nullptr || found->tiles.empty() || (!may_pair && is_paired(arithmetic))) return 0;
+    if (found == nullptr || found->tiles.empty() || (!uses.may_pair && is_paired(arithmetic)))
+      return 0;
     return found->group;
   };
   return *cpu.target->products[static_cast<size_t>(
@@ -57,7 +63,7 @@ Walk walk_over(const Ahead& ahead, size_t steps) {
 
 Linear::Linear(const Cpu& cpu, size_t outputs, size_t inputs, size_t layers, Uses uses)
     : cpu_(cpu),
-      products_(&choose_for(cpu, outputs, inputs, uses.may_pair)),
+      products_(&choose_for(cpu, outputs, inputs, uses)),
       outputs_(outputs),
       inputs_(inputs),
       words_(divide_up(inputs, products_->group)),
@@ -67,11 +73,12 @@ Linear::Linear(const Cpu& cpu, size_t outputs, size_t inputs, size_t layers, Use
           std::clamp<size_t>(kFewFloats / (inputs * cpu.target->lanes), 1, kMostVectors)),
       uses_(uses) {}
 
-bool Linear::is_tall() const { return outputs_ * words_ > kMostCachedWords; }
+bool Linear::is_tall() const { return uses_.is_cold || outputs_ * words_ > kMostCachedWords; }
 
 bool Linear::rotates() const {
-  return uses_.meets_outliers && products_->arithmetic == Arithmetic::int8 &&
-         inputs_ % kRotatedParts == 0 && std::min(inputs_, outputs_) > kMostUnrotated;
+  return uses_.meets_outliers && uses_.least_input == kNoBound &&
+         products_->arithmetic == Arithmetic::int8 && inputs_ % kRotatedParts == 0 &&
+         std::min(inputs_, outputs_) > kMostUnrotated;
 }
 
 Rows<const float> Linear::rotate(Rows<const float> x, size_t rows, float* spare) const {
@@ -96,7 +103,7 @@ void Linear::quantise_weights(Lanes<const float> block, size_t vector, size_t ve
   if (is_plain()) return;
   const Operand to = weights_.from(vector, cpu_.target->lanes);
   call_kernel(products_->quantise_weights, inputs_, vectors, block.vector_stride, to.words.stride,
-              block.data, block.row_stride, nullptr, to.words.data, to.term(Term::scale),
+              block.data, block.row_stride, nullptr, kNoBound, to.words.data, to.term(Term::scale),
               to.term(Term::offset), to.term(Term::size));
 }
 
@@ -185,7 +192,8 @@ Operand Linear::quantise(Rows<const float> block, size_t vectors, const Operand&
     const Operand to = made.from(some.begin, lanes);
     call_kernel(products_->quantise_tokens, inputs_, some.size(), block.stride, to.words.stride,
                 block[some.begin], 0, column_sizes != nullptr ? column_sizes : block.data,
-                to.words.data, to.term(Term::scale), to.term(Term::offset), to.term(Term::size));
+                uses_.least_input, to.words.data, to.term(Term::scale), to.term(Term::offset),
+                to.term(Term::size));
   });
   return made;
 }
@@ -198,7 +206,7 @@ Operand Linear::quantise_rows(Rows<const float> x, size_t tokens, const Operand&
     const Operand to = made.from(some.begin / lanes, lanes);
     call_kernel(products_->quantise_rows, inputs_, divide_up(some.size(), lanes), x.stride,
                 to.words.stride, x[some.begin], some.size(),
-                column_sizes != nullptr ? column_sizes : x.data, to.words.data,
+                column_sizes != nullptr ? column_sizes : x.data, uses_.least_input, to.words.data,
                 to.term(Term::scale), to.term(Term::offset), to.term(Term::size));
   });
   return made;
@@ -267,36 +275,54 @@ void Linear::for_each_strip(const Destination& to, size_t rows, size_t first_out
   });
 }
 
+size_t Linear::multiply_one_row(const Operand& x, const Destination& to,
+                                size_t first_output) const {
+  const PowerOfTwo lanes = cpu_.target->lanes;
+  const size_t first = first_output / lanes;
+  const size_t vectors =
+      ((outputs_ / lanes) - first) / kTileOfOneRow.vectors * kTileOfOneRow.vectors;
+  if (products_->linear_of_one_row == nullptr || vectors == 0) return first_output;
+  const Destination own = to.from(0, first * lanes);
+  multiply_blocks(products_->linear_of_one_row, kTileOfOneRow, 1, vectors, false, x,
+                  weights_.from(first, lanes), {own.y.data, own.y.stride, lanes}, own, {});
+  return (first + vectors) * lanes;
+}
+
 // A strip of large weights meets all the tokens while the next is fetched, so main memory is read
 // once and never waited for.
 void Linear::to_rows(const Operand& x, size_t tokens, const Destination& to, const Ahead& ahead,
                      size_t first_output) const {
   const PowerOfTwo lanes = cpu_.target->lanes;
-  for_each_strip(
-      to, tokens, first_output,
-      [&](const TileKernels& each, Range rows, Range vectors, const Destination& strip) {
-        vectors.in_steps(is_tall() ? each.tile.vectors : vectors.size(), [&](Range some) {
-          const Destination own = strip.from(0, (some.begin - vectors.begin) * lanes);
-          const Ahead next_weights{reinterpret_cast<float*>(weights_.words[some.end]),
-                                   some.size() * weights_.words.stride};
-          multiply_blocks(each.linear_to_rows, each.tile, rows.size(), some.size(), false,
-                          x.from(rows.begin / lanes, lanes), weights_.from(some.begin, lanes),
-                          {own.y.data, own.y.stride, lanes}, own,
-                          is_tall() ? next_weights : ahead.part(some.begin, some.size(), vectors_));
-        });
-      });
+  const auto multiply_strip = [&](const TileKernels& each, Range rows, Range vectors,
+                                  const Destination& strip) {
+    vectors.in_steps(is_tall() ? each.tile.vectors : vectors.size(), [&](Range some) {
+      const Destination own = strip.from(0, (some.begin - vectors.begin) * lanes);
+      const Ahead next_weights{reinterpret_cast<float*>(weights_.words[some.end]),
+                               some.size() * weights_.words.stride};
+      multiply_blocks(each.linear_to_rows, each.tile, rows.size(), some.size(), false,
+                      x.from(rows.begin / lanes, lanes), weights_.from(some.begin, lanes),
+                      {own.y.data, own.y.stride, lanes}, own,
+                      is_tall() ? next_weights : ahead.part(some.begin, some.size(), vectors_));
+    });
+  };
+  write_activated(*cpu_.target, to, tokens, outputs_, [&](const Destination& y) {
+    const size_t left = tokens == 1 ? multiply_one_row(x, y, first_output) : first_output;
+    for_each_strip(y, tokens, left, multiply_strip);
+  });
 }
 
 void Linear::convolve(const Patches& x, size_t pixels, const Destination& to) const {
   const PowerOfTwo lanes = cpu_.target->lanes;
-  for_each_strip(to, pixels, 0,
-                 [&](const TileKernels& each, Range rows, Range vectors, const Destination& strip) {
-                   const Operand weights = weights_.from(vectors.begin, lanes);
-                   multiply(each.convolution, rows.size(), vectors.size(), words_ / x.lines,
-                            weights.words, x.image, weights, strip.y.stride, lanes, strip.residual,
-                            strip.residual != nullptr, strip.activation, x.image.words.data,
-                            x.image.words.stride, x.lines, x.corners + rows.begin, strip.y.data);
-                 });
+  const auto multiply_strip = [&](const TileKernels& each, Range rows, Range vectors,
+                                  const Destination& strip) {
+    const Operand weights = weights_.from(vectors.begin, lanes);
+    multiply(each.convolution, rows.size(), vectors.size(), words_ / x.lines, weights.words,
+             x.image, weights, strip.y.stride, lanes, strip.residual, strip.residual != nullptr,
+             strip.activation, x.image.words.data, x.image.words.stride, x.lines,
+             x.corners + rows.begin, strip.y.data);
+  };
+  write_activated(*cpu_.target, to, pixels, outputs_,
+                  [&](const Destination& y) { for_each_strip(y, pixels, 0, multiply_strip); });
 }
 
 size_t Linear::scratch_floats(size_t inputs, size_t tokens) {

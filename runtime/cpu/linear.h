@@ -72,6 +72,11 @@ inline size_t tall_step(size_t tokens) {
   return round_up(divide_up(tokens, divide_up(tokens, kTallRows)), kTokenGroup);
 }
 
+// Rows that are read where they lie. Shallow ones come in longer blocks, which share a call's cost.
+inline size_t rows_in_place(size_t inputs) {
+  return std::clamp(kFewFloats / inputs / kTokenGroup * kTokenGroup, kShortRows, kTallRows);
+}
+
 // A token whose size is past the limit is multiplied in plain f32. See guarded_linear.h.
 struct SizeLimit {
   const float* column_sizes = nullptr;  // null: there is no limit
@@ -87,6 +92,9 @@ class Linear {
     bool meets_outliers = false;
     bool keeps_floats = false;  // for `plain` and `with_fewer_inputs`
     bool may_pair = true;
+    bool is_cold =
+        false;  // whether its weights leave the cache between calls, however few they are
+    float least_input = kNoBound;  // a promise, which gives 8-bit tokens one more bit
   };
 
   Linear() = default;
@@ -111,6 +119,7 @@ class Linear {
   [[nodiscard]] size_t outputs() const { return outputs_; }
   [[nodiscard]] size_t inputs() const { return inputs_; }
   [[nodiscard]] size_t words() const { return words_; }
+  [[nodiscard]] float least_input() const { return uses_.least_input; }
   [[nodiscard]] size_t layers() const { return layers_; }
   [[nodiscard]] Rows<const float> floats() const { return floats_; }  // if it keeps them
   [[nodiscard]] const float* term(Term which) const { return weights_.term(which); }
@@ -163,6 +172,9 @@ class Linear {
                        size_t vectors, bool tokens_are_across, const Operand& tokens,
                        const Operand& weights, const Lanes<float>& y, const Destination& epilogue,
                        const Ahead& ahead) const;
+
+  // Gives the first output that is left.
+  size_t multiply_one_row(const Operand& x, const Destination& to, size_t first_output) const;
 
   void run_within(SizeLimit limit, Rows<const float> x, const Destination& to, size_t tokens,
                   float* scratch, size_t first_output) const;

@@ -184,6 +184,19 @@ TEST_P(Graphs, ResidualBlock) {
   }
 }
 
+// On a CPU these take Winograd's small tile, or in int8 the bound that an activation gives.
+TEST_P(Graphs, SmallWideResidualBlock) {
+  for (int trial = 0; trial < rounds(6); ++trial) {
+    SCOPED_TRACE(trial);
+    const size_t channels = is_gpu() ? 8 : 8 * between(16, 18);
+    const TensorId x =
+        pointwise(start({between(7, 10), between(5, 8)}, 3), channels, any_activation());
+    const TensorId y = convolution(x, is_gpu() ? 7 : between(32, 40), {3, 1, 1}, any_activation());
+    expect_right(add(convolution(y, channels, {3, 1, 1}, Activation::none), x, Activation::relu),
+                 kPrecisions[(trial + 2) % 3]);
+  }
+}
+
 TEST_P(Graphs, GroupedConvolutionAndConcatenation) {
   for (int trial = 0; trial < rounds(30); ++trial) {
     SCOPED_TRACE(trial);

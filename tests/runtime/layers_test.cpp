@@ -13,6 +13,11 @@ namespace {
 using runtime::ConvolutionShape;
 using runtime::Rows;
 
+Floats at_least(float least, Floats values) {
+  for (float& value : values) value = std::max(value, least);
+  return values;
+}
+
 class Layers : public OnEachTarget {
  protected:
   // Calls run(Destination, Edge) with each activation, and with no residual, one apart and one in
@@ -85,6 +90,74 @@ TEST_P(Layers, LinearWithLargeWeights) {
   }
 }
 
+TEST_P(Layers, LinearOnOneRow) {
+  for (int trial = 0; trial < 12; ++trial) {
+    const extattn_precision precision = kPrecisions[trial % 3];
+    const size_t inputs = between(30, 140);
+    const size_t outputs = between(128, 300);
+    SCOPED_TRACE(::testing::Message() << inputs << " to " << outputs);
+    const Floats x = normal(inputs);
+    const Floats weights = normal(outputs * inputs, inputs);
+    const Floats bias = normal(outputs);
+    runtime::OwnedLinear layer;
+    ASSERT_EQ(
+        layer.init({&target(), precision}, {weights.data(), inputs}, bias.data(), outputs, inputs),
+        EXTATTN_OK);
+    expect_each_epilogue(linear({x, inputs}, weights, bias), precision,
+                         [&](const runtime::Destination& to, Edge edge) {
+                           const Guarded<float> scratch(runtime::Linear::scratch_floats(inputs, 1),
+                                                        edge);
+                           layer.run({Guarded(x, edge).data(), inputs}, to, 1, scratch.data());
+                         });
+  }
+}
+
+TEST_P(Layers, LinearOnBoundedInputs) {
+  for (int trial = 0; trial < 12; ++trial) {
+    const float least = trial % 2 == 0 ? 0 : -0.375F;
+    const size_t rows = trial < 2 ? 1 : size_near_a_tile();
+    const size_t inputs = 4 * between(8, 24);
+    const size_t outputs = between(kLeastInt7Outputs, 160);
+    SCOPED_TRACE(::testing::Message() << rows << " x " << inputs << " to " << outputs);
+    const Floats x = at_least(least, normal(rows * inputs));
+    const Floats weights = normal(outputs * inputs, inputs);
+    const Floats bias = normal(outputs);
+    runtime::OwnedLinear layer;
+    ASSERT_EQ(layer.init({&target(), EXTATTN_INT8}, {weights.data(), inputs}, bias.data(), outputs,
+                         inputs, {.least_input = least}),
+              EXTATTN_OK);
+    expect_each_epilogue(linear({x, inputs}, weights, bias), EXTATTN_INT8,
+                         [&](const runtime::Destination& to, Edge edge) {
+                           const Guarded<float> scratch(
+                               runtime::Linear::scratch_floats(inputs, rows), edge);
+                           layer.run({Guarded(x, edge).data(), inputs}, to, rows, scratch.data());
+                         });
+  }
+}
+
+// Every token is at the top of its range, and whole runs of weights at one end of theirs.
+TEST_P(Layers, TheLargestBytesDoNotSaturate) {
+  constexpr size_t inputs = 64;
+  constexpr size_t outputs = 256;
+  const Floats x(2 * inputs, 3);
+  Floats weights(outputs * inputs);
+  for (size_t i = 0; i < weights.size(); ++i) {
+    const size_t output = i / inputs;
+    const bool is_large =
+        (((i % inputs) >> (output / 2 % 6)) & 1) == output / 12 % 2 || output > 200;
+    weights[i] = (is_large ? 1.0F : 0.0F) * (output % 2 == 0 ? 1.0F : -1.0F);
+  }
+  runtime::OwnedLinear layer;
+  ASSERT_EQ(layer.init({&target(), EXTATTN_INT8}, {weights.data(), inputs}, nullptr, outputs,
+                       inputs, {.least_input = 0}),
+            EXTATTN_OK);
+  const Guarded<float> scratch(runtime::Linear::scratch_floats(inputs, 2), kEdges.front());
+  Floats y(2 * outputs);
+  layer.run({x.data(), inputs}, {{y.data(), outputs}}, 2, scratch.data());
+  const Matrix want = linear({x, inputs}, weights, Floats(outputs));
+  for (size_t i = 0; i < y.size(); ++i) EXPECT_NEAR(y[i] / want.values[i], 1, 0.01) << i;
+}
+
 TEST_P(Layers, RotationSpreadsAnOutlier) {
   if (runtime::choose_products(target(), EXTATTN_INT8).group < 4)
     GTEST_SKIP() << "its large products are not of bytes";
@@ -120,6 +193,16 @@ TEST_P(Layers, GeluIsAccurateOverItsWholeRange) {
   for (size_t i = 0; i < x.size(); ++i) EXPECT_NEAR(y[i], want.values[i], 1e-6) << x[i];
 }
 
+TEST_P(Layers, SiluIsAccurateOverItsWholeRange) {
+  Floats x{-1e4F, 1e4F, 1e30F};
+  for (int step = -2000; step <= 2000; ++step) x.push_back(static_cast<float>(step) / 100);
+  Floats y(x.size());
+  runtime::call_kernel(target().silu, 1, x.size(), x.data(), 0, y.data());
+  const Matrix want = activated({x, 1}, Activation::silu);
+  for (size_t i = 0; i < x.size(); ++i)
+    EXPECT_NEAR(y[i], want.values[i], 1e-7 + (1e-6 * std::abs(want.values[i]))) << x[i];
+}
+
 TEST_P(Layers, GeluInInt8IsFarCloserThanAStep) {
   // With no weights, each output is exactly the activation of its bias.
   constexpr size_t inputs = 32;
@@ -144,22 +227,26 @@ TEST_P(Layers, Convolution) {
     const size_t kernel = between(1, 5);
     const size_t padding = between(0, kernel - 1);
     const size_t least = kernel > 2 * padding ? kernel - (2 * padding) : 1;
+    // These are in int8, and wide enough for int7.
+    const bool is_bounded = trial % 18 == 2;
+    const float least_input = is_bounded ? -0.375F : kNoBound;
     const ConvolutionShape shape{between(least, 12),
                                  between(least, 12),
-                                 between(1, 6) * between(1, 4),
-                                 size_near_a_tile(),
+                                 is_bounded ? 8 * between(1, 5) : between(1, 6) * between(1, 4),
+                                 size_near_a_tile() + (is_bounded ? kLeastInt7Outputs : 0),
                                  kernel,
                                  between(1, 5),
                                  padding};
     SCOPED_TRACE(trial);
     const size_t depth = shape.in_channels * kernel * kernel;
-    const Floats image = normal(shape.height * shape.width * shape.in_channels);
+    const Floats image =
+        at_least(least_input, normal(shape.height * shape.width * shape.in_channels));
     const Floats weights = normal(shape.out_channels * depth, depth);
     const Floats bias = normal(shape.out_channels);
     runtime::Convolution layer;
-    ASSERT_EQ(
-        layer.init({&target(), precision}, shape, shape.in_channels, weights.data(), bias.data()),
-        EXTATTN_OK);
+    ASSERT_EQ(layer.init({&target(), precision}, shape, shape.in_channels, weights.data(),
+                         bias.data(), least_input),
+              EXTATTN_OK);
     expect_each_epilogue(convolve({image, shape.in_channels}, shape, 1, weights, bias), precision,
                          [&](const runtime::Destination& to, Edge edge) {
                            const Guarded<std::byte> workspace(layer.workspace_bytes(), edge);

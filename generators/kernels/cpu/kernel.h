@@ -56,6 +56,7 @@ class Kernel : public Halide::Generator<Derived> {
         {"paired_i16", {Halide::Int(16), Halide::Int(16), true}},
         {"bf16", {Halide::BFloat(16), Halide::BFloat(16)}},
         {"u8_i8", {Halide::UInt(8), Halide::Int(8)}},
+        {"u7_i8", {Halide::UInt(8), Halide::Int(8), false, true}},
         {"i8", {Halide::Int(8), Halide::Int(8)}},
         {"i16", {Halide::Int(16), Halide::Int(16)}}};
     return all.at(numbers.value());

@@ -88,6 +88,21 @@ class LayerNorm : public Kernel<LayerNorm> {
   }
 };
 
+class Silu : public BlockKernel<Silu> {
+ public:
+  In<2> x{"x"};  // `vectors` counts the columns
+  Count stride{"stride"};
+  Out<2> y{"y"};  // as x, and may be the same memory
+
+  void generate() {
+    y(column, row) = algorithm::silu(x(column, row));
+    lay_out(x, {{vectors, 1}, {rows, stride}});
+    lay_out(y, {{vectors, 1}, {rows, stride}});
+    blocks().along_columns(y);
+    finish();
+  }
+};
+
 class MeanPool : public Kernel<MeanPool> {
  public:
   In<2> x{"x"};  // (channel, token)
@@ -125,5 +140,6 @@ HALIDE_REGISTER_GENERATOR(extattn::kernels::ToHalves, to_halves)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::Turn, turn)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::Rotate, rotate)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::LayerNorm, layer_norm)
+HALIDE_REGISTER_GENERATOR(extattn::kernels::Silu, silu)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::MeanPool, mean_pool)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::Softmax, softmax)

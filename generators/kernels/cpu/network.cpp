@@ -76,6 +76,8 @@ class Depthwise : public NetworkKernel<Depthwise> {
 // One tile of an image that is `rows` pixels wide.
 class WinogradInput : public NetworkKernel<WinogradInput> {
  public:
+  Halide::GeneratorParam<int> tile_side{"tile_side", winograd::kLargeTile};
+
   Count lines{"lines"};
   In<4> image{"image"};
   Count pixel_stride{"pixel_stride"};
@@ -92,10 +94,10 @@ class WinogradInput : public NetworkKernel<WinogradInput> {
     const Func tile = define("tile", {column, row, vector, line},
                              Halide::select(across == left + row && down == top + line,
                                             image(column, across, vector, down), 0.0F));
-    const WinogradTransform stages(tile, WinogradTransform::of_input);
+    const WinogradTransform stages(tile, tile_side, WinogradTransform::of_input);
     terms(tile.args()) = stages.along;
     as_image(image, rows, lines, pixel_stride, line_stride);
-    as_image(terms, kWinogradSide, kWinogradSide, term_stride, term_line_stride);
+    as_image(terms, stages.side, stages.side, term_stride, term_line_stride);
     network::winograd(stages, terms);
     finish();
   }
@@ -104,6 +106,8 @@ class WinogradInput : public NetworkKernel<WinogradInput> {
 // As much of one tile as lies in the image: `lines` lines of `rows` pixels.
 class WinogradOutput : public NetworkKernel<WinogradOutput> {
  public:
+  Halide::GeneratorParam<int> tile_side{"tile_side", winograd::kLargeTile};
+
   Count lines{"lines"};
   In<4> products{"products"};
   Count product_stride{"product_stride"};
@@ -118,11 +122,11 @@ class WinogradOutput : public NetworkKernel<WinogradOutput> {
 
   void generate() {
     const algorithm::Vars axes{column, row, vector, line};
-    const WinogradTransform stages(algorithm::with_axes(products, axes),
+    const WinogradTransform stages(algorithm::with_axes(products, axes), tile_side,
                                    WinogradTransform::of_products);
     const algorithm::Epilogue epilogue{residual(axes), has_residual, activation};
     y(axes) = epilogue(stages.along + bias(column, vector));
-    as_image(products, kWinogradSide, kWinogradSide, product_stride, product_line_stride);
+    as_image(products, stages.given_side, stages.given_side, product_stride, product_line_stride);
     for_each_token(bias);
     as_image(residual, rows, lines, pixel_stride, line_stride);
     as_image(y, rows, lines, pixel_stride, line_stride);
@@ -211,6 +215,10 @@ HALIDE_REGISTER_GENERATOR_ALIAS(depthwise_5x5_strided, depthwise_3x3,
                                 {{"side", "5"}, {"stride", "2"}})
 HALIDE_REGISTER_GENERATOR(extattn::kernels::WinogradInput, winograd_input)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::WinogradOutput, winograd_output)
+HALIDE_REGISTER_GENERATOR_ALIAS(small_winograd_input, winograd_input,
+                                {{"tile_side", std::to_string(extattn::winograd::kSmallTile)}})
+HALIDE_REGISTER_GENERATOR_ALIAS(small_winograd_output, winograd_output,
+                                {{"tile_side", std::to_string(extattn::winograd::kSmallTile)}})
 HALIDE_REGISTER_GENERATOR(extattn::kernels::BlendRows, blend_rows)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::MaxRows, max_rows)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::Excite, excite)

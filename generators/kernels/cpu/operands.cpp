@@ -99,7 +99,8 @@ class QuantiseLines : public Quantising<QuantiseLines> {
 
   In<3> x{"x"};
   Count lines{"lines"};  // if they are rows. For weights, the stride of the block's rows
-  In<1> column_sizes{"column_sizes"};  // for tokens
+  In<1> column_sizes{"column_sizes"};    // for tokens
+  GeneratorInput<float> least{"least"};  // likewise
   Out<3, uint32_t> words{"words"};
   Out<2> scale{"scale"};
   Out<2> offset{"offset"};
@@ -111,9 +112,9 @@ class QuantiseLines : public Quantising<QuantiseLines> {
         from_rows
             ? algorithm::as_block(define("rows", {column, row}, x(column, row, 0)), lines, lanes())
             : with_axes(x, kBlock);
-    const Quantise stages = are_weights
-                                ? Quantise::weights(floats, depth, number_type())
-                                : Quantise::tokens(floats, depth, number_type(), column_sizes);
+    const Quantise stages =
+        are_weights ? Quantise::weights(floats, depth, number_type())
+                    : Quantise::tokens(floats, depth, number_type(), column_sizes, least);
     size = stages.size;
     if (from_rows) {
       lay_out(x, {{rows, 1}, {lines, stride}, {1, 0}});
@@ -207,13 +208,14 @@ class WeightSizes : public Kernel<WeightSizes> {
 class QuantiseImage : public Kernel<QuantiseImage> {
  public:
   In<1> image{"image"};
+  GeneratorInput<float> least{"least"};
   Out<1> terms{"terms"};
   Out<1, void> values{"values"};
 
   void configure() { values.set_type(Halide::UInt(number_type().tokens.bits())); }
 
   void generate() {
-    algorithm::QuantiseImage stages(image, image.width(), number_type());
+    algorithm::QuantiseImage stages(image, image.width(), number_type(), least);
     terms = stages.terms;
     values = stages.values;
     start_at_zero(image, terms, values);

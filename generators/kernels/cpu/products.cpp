@@ -1,6 +1,7 @@
 // The kernels that multiply matrices, in any of the number types. Each type has the same arguments,
 // and does not read those that it has no use for.
 #include "generators/kernels/cpu/kernel.h"
+#include "generators/schedules/short_sums.h"
 
 namespace extattn::kernels {
 namespace {
@@ -75,6 +76,8 @@ class ProductKernel : public BlockKernel<Derived> {
     as_result(y);
     as_result(residual);
     schedules::Blocks::apply(stages, this->tile(), activations);
+    if (numbers.have_short_sums)
+      this->get_pipeline().add_custom_lowering_pass(new schedules::ShortSums);
   }
 };
 
@@ -135,13 +138,14 @@ class Convolution : public ProductKernel<Convolution> {
 
   void generate() {
     const int group = number_type().group();
-    const Halide::RDom k = number_type().depth("k", words, lines);
     const Expr corner = algorithm::index_from(corners(Halide::min(row, rows - 1)));
     lay_out(image, {{group, 1}, {1, group}, {lines, line_stride}});
     for_each_row(corners);
-    finish(number_type().multiply("convolved", k, image(k.x + corner, k.y, k.z),
-                                  across(k.x, column, (k.z * words) + k.y, vector), kBlock),
-           of_token(0), y);
+    const auto factors = [&](const Expr& place, const Expr& word, const Expr& line) {
+      return std::pair<Expr, Expr>(image(place + corner, word, line),
+                                   across(place, column, (line * words) + word, vector));
+    };
+    finish(number_type().multiply(words, lines, factors), of_token(0), y);
     BlockKernel::finish();
   }
 };
@@ -167,5 +171,9 @@ class DotProducts : public Kernel<DotProducts> {
 
 HALIDE_REGISTER_GENERATOR(extattn::kernels::Linear, linear_to_rows)
 HALIDE_REGISTER_GENERATOR_ALIAS(linear_to_block, linear_to_rows, {{"tokens_in_lanes", "true"}})
+HALIDE_REGISTER_GENERATOR_ALIAS(linear_of_one_row, linear_to_rows,
+                                {{"tile_rows", std::to_string(extattn::kTileOfOneRow.rows)},
+                                 {"tile_vectors", std::to_string(extattn::kTileOfOneRow.vectors)},
+                                 {"prefetches", "false"}})
 HALIDE_REGISTER_GENERATOR(extattn::kernels::DotProducts, dot_products)
 HALIDE_REGISTER_GENERATOR(extattn::kernels::Convolution, convolution)

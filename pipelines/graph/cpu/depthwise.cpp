@@ -10,6 +10,7 @@
 #include "pipelines/error.h"
 #include "pipelines/graph/cpu/kernels.h"
 #include "pipelines/graph/cpu/pointwise.h"
+#include "runtime/cpu/activation.h"
 
 namespace extattn::model::cpu {
 namespace {
@@ -29,7 +30,8 @@ constexpr size_t kMostWholePixels = 256;
 class DepthwiseKernel final : public Kernel {
  public:
   DepthwiseKernel(const runtime::Cpu& cpu, const LoadedConvolution& layer)
-      : shape_(layer.filters.shape),
+      : target_(cpu.target),
+        shape_(layer.filters.shape),
         lanes_(cpu.target->lanes),
         vectors_(divide_up(shape_.out_channels, lanes_)),
         activation_(layer.filters.activation) {
@@ -148,10 +150,14 @@ class DepthwiseKernel final : public Kernel {
 
   void filter(const float* ring, Range lines, Rows<float> y) const {
     const size_t width = shape_.out_width();
-    runtime::call_kernel(kernel_, width, vectors_, lines.size(), ring,
-                         &places_[lines.begin * shape_.stride * places_stride_], places_stride_,
-                         weights_.data(), bias_, activation_, y.stride, width * y.stride,
-                         y[lines.begin * width]);
+    const auto write = [&](const runtime::Destination& to) {
+      runtime::call_kernel(kernel_, width, vectors_, lines.size(), ring,
+                           &places_[lines.begin * shape_.stride * places_stride_], places_stride_,
+                           weights_.data(), bias_, to.activation, y.stride, width * y.stride,
+                           to.y.data);
+    };
+    runtime::write_activated(*target_, {y.from(lines.begin * width), nullptr, activation_},
+                             lines.size() * width, vectors_ * lanes_, write);
   }
 
   void run_in_bands(const Call& call, Range lines, float* ring, float* scratch) const {
@@ -169,6 +175,7 @@ class DepthwiseKernel final : public Kernel {
     });
   }
 
+  const runtime::Target* target_;
   runtime::ConvolutionShape shape_;
   size_t lanes_;
   size_t vectors_;

@@ -41,7 +41,7 @@ class DirectKernel final : public Kernel {
                     &spread[((output * joined) + group) * depth]);
       }
       check(bundles_[i].init(cpu, shape, layer.x_stride, joined > 1 ? spread.data() : weights,
-                             &filters.bias[i * shape.out_channels]));
+                             &filters.bias[i * shape.out_channels], filters.least_input));
     }
     if (bundles_.size() == 1) bundles_[0].pad_outputs_within(layer.y_stride);
   }

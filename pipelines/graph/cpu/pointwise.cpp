@@ -149,31 +149,30 @@ Pointwise::Weights Pointwise::all_of(const LoadedFilters& filters) {
           filters.bias.data(),
           filters.shape.out_channels,
           inputs,
-          filters.is_linear};
+          {.meets_outliers = filters.is_linear, .least_input = filters.least_input}};
 }
 
 Pointwise::Pointwise(const runtime::Cpu& cpu, const Weights& weights, size_t y_stride) {
-  const auto& [matrix, bias, outputs, inputs, meets_outliers] = weights;
-  const bool may_pair =
-      cpu.precision != EXTATTN_F32 || std::min(outputs, inputs) >= kLeastPairedRowWidth;
-  check(linear_.init(cpu, matrix, bias, outputs, inputs,
-                     {.meets_outliers = meets_outliers, .may_pair = may_pair}));
+  auto [matrix, bias, outputs, inputs, uses] = weights;
+  uses.may_pair = cpu.precision != EXTATTN_F32 || std::min(outputs, inputs) >= kLeastPairedRowWidth;
+  check(linear_.init(cpu, matrix, bias, outputs, inputs, uses));
   linear_.pad_outputs_within(y_stride);
 }
 
 size_t Pointwise::scratch_floats(size_t rows) const {
-  return reads_in_place() ? 0 : runtime::Linear::scratch_floats(linear_.inputs(), rows);
+  // A worker's share may be a single row.
+  return runtime::Linear::scratch_floats(linear_.inputs(), reads_in_place(rows) ? 1 : rows);
 }
 
 void Pointwise::run(Rows<const float> x, const Destination& to, size_t rows, float* scratch) const {
-  if (!reads_in_place()) {
+  if (!reads_in_place(rows)) {
     linear_.run(x, to, rows, scratch);
     return;
   }
-  std::array<std::int32_t, runtime::kShortRows> starts{};
-  for (size_t row = 0; row < starts.size(); ++row)
-    starts[row] = static_cast<std::int32_t>(row * x.stride);
-  Range{0, rows}.in_steps(starts.size(), [&](Range some) {
+  const size_t step = std::min(rows, runtime::rows_in_place(linear_.inputs()));
+  std::array<std::int32_t, runtime::kTallRows> starts;
+  for (size_t row = 0; row < step; ++row) starts[row] = static_cast<std::int32_t>(row * x.stride);
+  Range{0, rows}.in_steps(step, [&](Range some) {
     linear_.convolve({runtime::Operand::plain(x.from(some.begin)), 1, starts.data()}, some.size(),
                      to.from(some.begin));
   });

@@ -17,7 +17,7 @@ class Pointwise {
     const float* bias;
     size_t outputs;
     size_t inputs;
-    bool meets_outliers = false;
+    runtime::Linear::Uses uses;
   };
 
   static Weights all_of(const LoadedFilters& filters);
@@ -35,8 +35,11 @@ class Pointwise {
            float* scratch) const;
 
  private:
-  // Plain floats can be multiplied where they lie. Only the other kernel prefetches its weights.
-  [[nodiscard]] bool reads_in_place() const { return linear_.is_plain() && !linear_.is_tall(); }
+  // Plain floats can be multiplied where they lie. Only the other kernels prefetch their weights,
+  // or suit a single row.
+  [[nodiscard]] bool reads_in_place(size_t rows) const {
+    return linear_.is_plain() && !linear_.is_tall() && rows > 1;
+  }
 
   runtime::OwnedLinear linear_;
 };

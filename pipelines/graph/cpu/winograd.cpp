@@ -1,6 +1,8 @@
-// A 3 x 3 convolution as 36 linear layers on transformed tiles. See algorithm/convolutions.h.
+// A 3 x 3 convolution as a linear layer for each term of its transformed tiles. See
+// plan/winograd.h.
+#include "generators/plan/winograd.h"
+
 #include <algorithm>
-#include <array>
 #include <vector>
 
 #include "pipelines/error.h"
@@ -17,23 +19,23 @@ using runtime::Range;
 using runtime::Rows;
 using runtime::Team;
 
-constexpr size_t kTerms = size_t{kWinogradSide} * kWinogradSide;
 constexpr size_t kTaps = 9;
 
-// With fewer, loading four times the weights or making the transforms costs what is saved.
+// With fewer, loading the larger weights or making the transforms costs what is saved.
 constexpr size_t kLeastTiles = 12;
 constexpr size_t kLeastChannels = 32;
 
-// The share of each of a line's taps in each of its terms.
-constexpr std::array<std::array<float, 3>, kWinogradSide> kOfFilter{
-    {{1.0F / 4, 0, 0},
-     {-1.0F / 6, -1.0F / 6, -1.0F / 6},
-     {-1.0F / 6, 1.0F / 6, -1.0F / 6},
-     {1.0F / 24, 1.0F / 12, 1.0F / 6},
-     {1.0F / 24, -1.0F / 12, 1.0F / 6},
-     {0, 0, 1}}};
+// The weights of all the terms of a layer that stay in a core's cache.
+constexpr size_t kMostCachedWeights = size_t{1} << 19;
 
-size_t tiles_along(size_t pixels) { return divide_up(pixels, kWinogradTile); }
+size_t count_tiles(const runtime::ConvolutionShape& shape, size_t tile) {
+  return divide_up(shape.out_width(), tile) * divide_up(shape.out_height(), tile);
+}
+
+int tile_for(const runtime::ConvolutionShape& shape) {
+  return count_tiles(shape, winograd::kLargeTile) >= kLeastTiles ? winograd::kLargeTile
+                                                                 : winograd::kSmallTile;
+}
 
 class WinogradKernel final : public Kernel {
  public:
@@ -43,7 +45,9 @@ class WinogradKernel final : public Kernel {
         activation_(filters.activation),
         inputs_(runtime::round_up(shape_.in_channels, target_->lanes)),
         outputs_(runtime::round_up(shape_.out_channels, target_->lanes)),
-        tiles_(tiles_along(shape_.out_width()) * tiles_along(shape_.out_height())) {
+        tile_(tile_for(shape_)),
+        side_(winograd::side_for(tile_for(shape_))),
+        tiles_(count_tiles(shape_, tile_)) {
     check(bias_.assign(outputs_));
     std::ranges::copy(filters.bias, bias_.data());
     const size_t count = filters.weights.size() / kTaps;
@@ -52,11 +56,12 @@ class WinogradKernel final : public Kernel {
         runtime::view(Rows<const float>{filters.weights.data(), kTaps}, kTaps, count),
         runtime::view(Rows<float>{by_tap.data(), count}, count, kTaps));
     std::vector<float> matrix(count);
-    for (size_t term = 0; term < kTerms; ++term) {
+    const auto of_filter = winograd::filter_transform(tile_for(shape_));
+    const bool is_cold = term_count() * count > kMostCachedWeights;
+    for (size_t term = 0; term < term_count(); ++term) {
       RowTaps taps{kTaps};
       for (size_t tap = 0; tap < kTaps; ++tap) {
-        taps.add(tap, kOfFilter[term / kWinogradSide][tap / 3] *
-                          kOfFilter[term % kWinogradSide][tap % 3]);
+        taps.add(tap, of_filter[term / side_][tap / 3] * of_filter[term % side_][tap % 3]);
       }
       runtime::call_kernel(target_->blend_rows, 1, count, by_tap.data(), count, kTaps,
                            taps.sources.data(), count, taps.shares.data(), nullptr, false,
@@ -66,7 +71,8 @@ class WinogradKernel final : public Kernel {
                              Pointwise::Weights{{matrix.data(), shape_.in_channels},
                                                 nullptr,
                                                 shape_.out_channels,
-                                                shape_.in_channels},
+                                                shape_.in_channels,
+                                                {.is_cold = is_cold}},
                              outputs_);
     }
   }
@@ -80,7 +86,7 @@ class WinogradKernel final : public Kernel {
   void run(const Call& call) const override {
     const auto memory =
         Arena(call.scratch).take_for_each<std::byte>(call.team.size(), worker_bytes());
-    call.team.for_work(kTerms * products_[0].work(tiles_))
+    call.team.for_work(term_count() * products_[0].work(tiles_))
         .parallel_for(tiles_, kMostTileRows, [&](size_t worker, Range part) {
           Arena arena(memory[worker]);
           const Scratch scratch = take_scratch(arena);
@@ -101,10 +107,12 @@ class WinogradKernel final : public Kernel {
     float* for_product;
   };
 
+  [[nodiscard]] size_t term_count() const { return side_ * side_; }
+
   Scratch take_scratch(Arena& arena) const {
     const size_t tiles = std::min(tiles_, kMostTiles);
-    return {arena.take(kTerms, runtime::spread_stride(tiles * inputs_)),
-            arena.take(kTerms, runtime::spread_stride(tiles * outputs_)),
+    return {arena.take(term_count(), runtime::spread_stride(tiles * inputs_)),
+            arena.take(term_count(), runtime::spread_stride(tiles * outputs_)),
             arena.take(1, products_[0].scratch_floats(tiles)).data};
   }
 
@@ -116,31 +124,33 @@ class WinogradKernel final : public Kernel {
 
   void run_on(const Call& call, Range tiles, const Scratch& scratch) const {
     const size_t width = shape_.out_width();
-    const size_t across = tiles_along(width);
+    const size_t across = divide_up(width, tile_);
+    const bool is_large = tile_ == winograd::kLargeTile;
     const auto& [terms, products, for_product] = scratch;
     for (size_t i = 0; i < tiles.size(); ++i) {
       const auto corner = [&](size_t tile) {
-        return static_cast<std::int32_t>((tile * kWinogradTile) - shape_.padding);
+        return static_cast<std::int32_t>((tile * tile_) - shape_.padding);
       };
-      runtime::call_kernel(target_->winograd_input, shape_.width, inputs_ / target_->lanes,
-                           shape_.height, call.x.data, call.x.stride, shape_.width * call.x.stride,
+      runtime::call_kernel(is_large ? target_->winograd_input : target_->small_winograd_input,
+                           shape_.width, inputs_ / target_->lanes, shape_.height, call.x.data,
+                           call.x.stride, shape_.width * call.x.stride,
                            corner((tiles.begin + i) % across), corner((tiles.begin + i) / across),
-                           terms.stride, kWinogradSide * terms.stride, terms.data + (i * inputs_));
+                           terms.stride, side_ * terms.stride, terms.data + (i * inputs_));
     }
-    for (size_t term = 0; term < kTerms; ++term) {
+    for (size_t term = 0; term < term_count(); ++term) {
       products_[term].run({terms[term], inputs_}, {{products[term], outputs_}}, tiles.size(),
                           for_product);
     }
     for (size_t i = 0; i < tiles.size(); ++i) {
-      const size_t left = (tiles.begin + i) % across * kWinogradTile;
-      const size_t top = (tiles.begin + i) / across * kWinogradTile;
+      const size_t left = (tiles.begin + i) % across * tile_;
+      const size_t top = (tiles.begin + i) / across * tile_;
       const runtime::Destination to = call.to(activation_).from((top * width) + left);
-      runtime::call_kernel(
-          target_->winograd_output, std::min<size_t>(kWinogradTile, width - left),
-          outputs_ / target_->lanes, std::min<size_t>(kWinogradTile, shape_.out_height() - top),
-          products.data + (i * outputs_), products.stride, kWinogradSide * products.stride,
-          bias_.data(), to.residual, to.residual != nullptr, activation_, to.y.stride,
-          width * to.y.stride, to.y.data);
+      runtime::call_kernel(is_large ? target_->winograd_output : target_->small_winograd_output,
+                           std::min(tile_, width - left), outputs_ / target_->lanes,
+                           std::min(tile_, shape_.out_height() - top),
+                           products.data + (i * outputs_), products.stride, side_ * products.stride,
+                           bias_.data(), to.residual, to.residual != nullptr, activation_,
+                           to.y.stride, width * to.y.stride, to.y.data);
     }
   }
 
@@ -149,6 +159,8 @@ class WinogradKernel final : public Kernel {
   Activation activation_;
   size_t inputs_;  // both in whole vectors
   size_t outputs_;
+  size_t tile_;  // the side of a tile of results
+  size_t side_;  // and of its terms
   size_t tiles_;
   runtime::Owned<float> bias_;
   std::vector<Pointwise> products_;  // for each term
@@ -161,10 +173,12 @@ bool suits_winograd(const runtime::Cpu& cpu, const LoadedConvolution& layer) {
   const size_t lanes = cpu.target->lanes;
   if (shape.kernel != 3 || shape.stride != 1 || layer.filters.groups != 1 ||
       std::min(shape.in_channels, shape.out_channels) < kLeastChannels ||
-      tiles_along(shape.out_width()) * tiles_along(shape.out_height()) < kLeastTiles ||
-      layer.x_stride % lanes != 0 || layer.y_stride % lanes != 0) {
+      count_tiles(shape, tile_for(shape)) < kLeastTiles || layer.x_stride % lanes != 0 ||
+      layer.y_stride % lanes != 0) {
     return false;
   }
+  // The small tile's 16 bits save less than a direct product in 8.
+  if (cpu.precision == EXTATTN_INT8 && tile_for(shape) == winograd::kSmallTile) return false;
   // bf16 is too coarse, and f32 no faster than a narrower direct product.
   const runtime::Linear term(at_least_16_bits(cpu), shape.out_channels, shape.in_channels, 1, {});
   return term.products().arithmetic == Arithmetic::paired_int16 ||
