@@ -1,1 +1,1 @@
-"""Merges benchmark, peer and tuner results into one page. See docs/report.md."""
+"""Merges benchmark, peer and tuner results into one page. See docs/tune.md."""

@@ -1,4 +1,4 @@
-"""The results format of docs/report.md, and its writer. It needs only the standard library."""
+"""The results format of docs/formats.md, and its writer. It needs only the standard library."""
 
 import json
 from collections.abc import Iterable
