@@ -40,29 +40,32 @@ class Layers : public OnEachTarget {
       }
     }
   }
-};
-EXTATTN_ON_EACH_CPU_TARGET(Layers);
 
-TEST_P(Layers, Linear) {
-  for (int trial = 0; trial < 240; ++trial) {
-    const extattn_precision precision = kPrecisions[trial % 3];
-    const size_t rows = size_near_a_tile();
-    const size_t inputs = size_near_a_tile();
-    const size_t outputs = size_near_a_tile();
+  void expect_linear(size_t rows, size_t inputs, size_t outputs, extattn_precision precision,
+                     runtime::Linear::Uses uses = {}) {
     SCOPED_TRACE(::testing::Message() << rows << " x " << inputs << " to " << outputs);
-    const Floats x = normal(rows * inputs);
+    const Floats x = at_least(uses.least_input, normal(rows * inputs));
     const Floats weights = normal(outputs * inputs, inputs);
     const Floats bias = normal(outputs);
     runtime::OwnedLinear layer;
-    ASSERT_EQ(
-        layer.init({&target(), precision}, {weights.data(), inputs}, bias.data(), outputs, inputs),
-        EXTATTN_OK);
+    ASSERT_EQ(layer.init({&target(), precision}, {weights.data(), inputs}, bias.data(), outputs,
+                         inputs, uses),
+              EXTATTN_OK);
     expect_each_epilogue(linear({x, inputs}, weights, bias), precision,
                          [&](const runtime::Destination& to, Edge edge) {
                            const Guarded<float> scratch(
                                runtime::Linear::scratch_floats(inputs, rows), edge);
                            layer.run({Guarded(x, edge).data(), inputs}, to, rows, scratch.data());
                          });
+  }
+};
+EXTATTN_ON_EACH_CPU_TARGET(Layers);
+
+TEST_P(Layers, Linear) {
+  for (int trial = 0; trial < 240; ++trial) {
+    const size_t rows = size_near_a_tile();
+    const size_t inputs = size_near_a_tile();
+    expect_linear(rows, inputs, size_near_a_tile(), kPrecisions[trial % 3]);
   }
 }
 
@@ -72,66 +75,23 @@ TEST_P(Layers, LinearWithLargeWeights) {
     if (runs_slowly() && trial >= 3 && precision != EXTATTN_INT8) continue;
     const size_t rows = trial < 3 ? between(1, 20) : runtime::kTallRows + between(1, 9);
     const size_t inputs = trial % 2 == 0 ? 520 : between(513, 519);  // only 520 is rotated
-    const size_t outputs = between(530, 540);
-    SCOPED_TRACE(::testing::Message() << rows << " x " << inputs << " to " << outputs);
-    const Floats x = normal(rows * inputs);
-    const Floats weights = normal(outputs * inputs, inputs);
-    const Floats bias = normal(outputs);
-    runtime::OwnedLinear layer;
-    ASSERT_EQ(layer.init({&target(), precision}, {weights.data(), inputs}, bias.data(), outputs,
-                         inputs, {.meets_outliers = true}),
-              EXTATTN_OK);
-    expect_each_epilogue(linear({x, inputs}, weights, bias), precision,
-                         [&](const runtime::Destination& to, Edge edge) {
-                           const Guarded<float> scratch(
-                               runtime::Linear::scratch_floats(inputs, rows), edge);
-                           layer.run({Guarded(x, edge).data(), inputs}, to, rows, scratch.data());
-                         });
+    expect_linear(rows, inputs, between(530, 540), precision, {.meets_outliers = true});
   }
 }
 
 TEST_P(Layers, LinearOnOneRow) {
   for (int trial = 0; trial < 12; ++trial) {
-    const extattn_precision precision = kPrecisions[trial % 3];
     const size_t inputs = between(30, 140);
-    const size_t outputs = between(128, 300);
-    SCOPED_TRACE(::testing::Message() << inputs << " to " << outputs);
-    const Floats x = normal(inputs);
-    const Floats weights = normal(outputs * inputs, inputs);
-    const Floats bias = normal(outputs);
-    runtime::OwnedLinear layer;
-    ASSERT_EQ(
-        layer.init({&target(), precision}, {weights.data(), inputs}, bias.data(), outputs, inputs),
-        EXTATTN_OK);
-    expect_each_epilogue(linear({x, inputs}, weights, bias), precision,
-                         [&](const runtime::Destination& to, Edge edge) {
-                           const Guarded<float> scratch(runtime::Linear::scratch_floats(inputs, 1),
-                                                        edge);
-                           layer.run({Guarded(x, edge).data(), inputs}, to, 1, scratch.data());
-                         });
+    expect_linear(1, inputs, between(128, 300), kPrecisions[trial % 3]);
   }
 }
 
 TEST_P(Layers, LinearOnBoundedInputs) {
   for (int trial = 0; trial < 12; ++trial) {
-    const float least = trial % 2 == 0 ? 0 : -0.375F;
     const size_t rows = trial < 2 ? 1 : size_near_a_tile();
     const size_t inputs = 4 * between(8, 24);
-    const size_t outputs = between(kLeastInt7Outputs, 160);
-    SCOPED_TRACE(::testing::Message() << rows << " x " << inputs << " to " << outputs);
-    const Floats x = at_least(least, normal(rows * inputs));
-    const Floats weights = normal(outputs * inputs, inputs);
-    const Floats bias = normal(outputs);
-    runtime::OwnedLinear layer;
-    ASSERT_EQ(layer.init({&target(), EXTATTN_INT8}, {weights.data(), inputs}, bias.data(), outputs,
-                         inputs, {.least_input = least}),
-              EXTATTN_OK);
-    expect_each_epilogue(linear({x, inputs}, weights, bias), EXTATTN_INT8,
-                         [&](const runtime::Destination& to, Edge edge) {
-                           const Guarded<float> scratch(
-                               runtime::Linear::scratch_floats(inputs, rows), edge);
-                           layer.run({Guarded(x, edge).data(), inputs}, to, rows, scratch.data());
-                         });
+    expect_linear(rows, inputs, between(kLeastInt7Outputs, 160), EXTATTN_INT8,
+                  {.least_input = trial % 2 == 0 ? 0 : -0.375F});
   }
 }
 
