@@ -148,8 +148,10 @@ class CpuTables {
       // A set without tiles serves only self-attention.
       const bool has_use =
           has_use_for(set, kernel) && (!set.tiles.empty() || kernel.starts_with("to_bfloat"));
-      entries.push_back(has_use ? compile(kernel, kernel, set.name, {}, {"numbers=" + set.numbers})
-                                : "nullptr");
+      const Names features = kernel.starts_with("linear") ? set.adds : Names{};
+      entries.push_back(
+          has_use ? compile(kernel, kernel, set.name, features, {"numbers=" + set.numbers})
+                  : "nullptr");
     }
     products_ += "inline constexpr Products " + set.name + "_products" + braced(entries) + ";\n";
   }

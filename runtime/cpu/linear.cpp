@@ -279,8 +279,10 @@ size_t Linear::multiply_one_row(const Operand& x, const Destination& to,
                                 size_t first_output) const {
   const PowerOfTwo lanes = cpu_.target->lanes;
   const size_t first = first_output / lanes;
-  const size_t vectors =
-      ((outputs_ / lanes) - first) / kTileOfOneRow.vectors * kTileOfOneRow.vectors;
+  const size_t whole = (outputs_ / lanes) - first;
+  const size_t width = kTileOfOneRow.vectors;
+  // As in for_each_tile, one vector is not left alone: LLVM rounds that tile's GELU differently.
+  const size_t vectors = (whole - std::min(whole, whole % width == 1 ? width : 0)) / width * width;
   if (products_->linear_of_one_row == nullptr || vectors == 0) return first_output;
   const Destination own = to.from(0, first * lanes);
   multiply_blocks(products_->linear_of_one_row, kTileOfOneRow, 1, vectors, false, x,

@@ -26,6 +26,17 @@ def assembles(lines, architecture, tmp_path):
     return subprocess.run(command, input="\n".join([*lines, ""]), capture_output=True, text=True)
 
 
+@pytest.mark.parametrize(
+    ("products", "instruction"),
+    [("vnni", "vpdpbusd"), ("bf16", "vdpbf16ps"), ("paired_int16", "vpdpwssd")],
+)
+def test_every_product_uses_its_sets_instruction(products, instruction):
+    objects = list(COMPILED.glob(f"extattn_linear*_avx512_{products}*.o"))
+    assert objects
+    for each in objects:
+        assert any(line.startswith(instruction) for line in instructions(each.name)), each.name
+
+
 @pytest.mark.parametrize("feature", ["avx512_bf16", "avx512_vnni"])
 def test_kernels_need_only_their_own_feature(feature, tmp_path):
     lines = instructions(f"*_{feature}*.o")

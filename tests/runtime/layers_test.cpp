@@ -86,6 +86,31 @@ TEST_P(Layers, LinearOnOneRow) {
   }
 }
 
+TEST_P(Layers, ARowAloneGivesTheSameBitsAsAmongOthers) {
+  for (int trial = 0; trial < 30; ++trial) {
+    const size_t inputs = 8 * between(4, 12);
+    const size_t outputs = 128 + (8 * (trial / 3));
+    SCOPED_TRACE(::testing::Message() << inputs << " to " << outputs);
+    const Floats x = normal(2 * inputs);
+    runtime::OwnedLinear layer;
+    ASSERT_EQ(layer.init({&target(), kPrecisions[trial % 3]},
+                         {normal(outputs * inputs, inputs).data(), inputs}, normal(outputs).data(),
+                         outputs, inputs),
+              EXTATTN_OK);
+    const Guarded<float> scratch(runtime::Linear::scratch_floats(inputs, 2), kEdges.front());
+    for (const Activation activation : kActivations) {
+      const auto first_row_of = [&](size_t rows) {
+        Floats y(rows * outputs);
+        layer.run({x.data(), inputs}, {{y.data(), outputs}, nullptr, activation}, rows,
+                  scratch.data());
+        y.resize(outputs);
+        return y;
+      };
+      EXPECT_EQ(first_row_of(1), first_row_of(2)) << static_cast<int>(activation);
+    }
+  }
+}
+
 TEST_P(Layers, LinearOnBoundedInputs) {
   for (int trial = 0; trial < 12; ++trial) {
     const size_t rows = trial < 2 ? 1 : size_near_a_tile();
