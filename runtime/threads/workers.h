@@ -7,8 +7,11 @@
 #include <Eigen/Core>
 #include <atomic>
 #include <chrono>
+#include <cstdlib>
 #include <deque>
+#include <exception>
 #include <future>
+#include <latch>
 #include <memory>
 #include <optional>
 #include <system_error>
@@ -39,22 +42,42 @@ inline void leave_reserved(void* /*memory*/) {}
 
 namespace extattn::runtime {
 
+// In a library that was loaded at run time, glibc allocates a thread's own variables when they are
+// first used, and aborts if it cannot. So a new thread uses this library's and the C++ library's at
+// once, if there is room for them.
+inline bool allocate_thread_locals() {
+  constexpr size_t kRoom = size_t{1} << 16;
+  void* volatile room = std::malloc(kRoom);
+  if (room == nullptr) return false;
+  std::free(room);
+  Eigen::internal::reserved = {};
+  const volatile int thrown = std::uncaught_exceptions();
+  return thrown == 0;
+}
+
 // Eigen's pool cannot do with fewer threads than it asks for, and a container's limit may refuse
 // some. So they start first, and wait to be given its loop.
 struct StartedThreads : Eigen::StlThreadEnvironment {
   class EnvThread {
    public:
     explicit EnvThread(const Affinity& affinity)
-        : thread_([affinity, given = loop_.get_future()] mutable {
+        : thread_([this, affinity, given = loop_.get_future()] mutable {
             affinity.adopt();
+            can_work_ = allocate_thread_locals();
+            started_.count_down();
+            if (!can_work_) return;
             if (const auto loop = given.get()) loop();
-          }) {}
+          }) {
+      started_.wait();
+    }
     EnvThread(const EnvThread&) = delete;
     EnvThread& operator=(const EnvThread&) = delete;
     ~EnvThread() {
       if (!has_loop_) run({});
       thread_.join();
     }
+
+    [[nodiscard]] bool can_work() const { return can_work_; }
 
     void run(std::function<void()> loop) {
       loop_.set_value(std::move(loop));
@@ -64,6 +87,8 @@ struct StartedThreads : Eigen::StlThreadEnvironment {
    private:
     std::promise<std::function<void()>> loop_;
     bool has_loop_ = false;
+    bool can_work_ = false;
+    std::latch started_{1};
     std::thread thread_;
   };
 
@@ -89,11 +114,14 @@ class Workers {
     Eigen::internal::reserved = Arena(reserved_.data());
     std::vector<std::unique_ptr<StartedThreads::EnvThread>> threads;
     try {
-      while (threads.size() < count)
-        threads.push_back(std::make_unique<StartedThreads::EnvThread>(affinity));
-    } catch (const std::system_error&) {
-      offers_.resize(threads.size());
+      while (threads.size() < count) {
+        auto thread = std::make_unique<StartedThreads::EnvThread>(affinity);
+        if (!thread->can_work()) break;
+        threads.push_back(std::move(thread));
+      }
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the others will do
     }
+    offers_.resize(threads.size());
     if (!threads.empty()) pool_.emplace(threads.size(), false, StartedThreads{{}, &threads});
   }
 
