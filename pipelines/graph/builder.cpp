@@ -37,6 +37,7 @@ TensorId Builder::convolution(TensorId x, size_t outputs, Window window, op::Fil
   TensorType result = type(x);
   filters.shape = {result.grid.height, result.grid.width, result.channels, outputs,
                    window.kernel,      window.stride,     window.padding};
+  filters.follows_pool = stage_ == Stage::head && !filters.is_linear;
   if (filters.groups == 0 || result.channels % filters.groups != 0 ||
       outputs % filters.groups != 0) {
     throw Error(filters.name + " does not fit the " + std::to_string(result.channels) +

@@ -35,6 +35,7 @@ struct Filters {
   bool has_bias = true;
   std::string batch_norm;  // empty if there is none
   Activation activation = Activation::none;
+  bool follows_pool = false;     // a convolution in the head, whose error no pooling averages out
   float least_input = kNoBound;  // see bound_inputs
 
   [[nodiscard]] bool is_pointwise() const {

@@ -25,13 +25,11 @@ constexpr size_t kLeastPairedRowWidth = 64;
 constexpr size_t kMostShallowInputs = 64;
 constexpr size_t kLeastWideOutputs = 256;
 
-runtime::Cpu with_precision_for(runtime::Cpu cpu, const LoadedFilters& filters) {
+runtime::Cpu with_precision_for(const runtime::Cpu& cpu, const LoadedFilters& filters) {
   const runtime::ConvolutionShape& shape = filters.shape;
-  if (!filters.is_linear && shape.in_channels <= kMostShallowInputs &&
-      shape.out_channels >= kLeastWideOutputs) {
-    cpu = at_least_16_bits(cpu);
-  }
-  return cpu;
+  const bool is_shallow = !filters.is_linear && shape.in_channels <= kMostShallowInputs &&
+                          shape.out_channels >= kLeastWideOutputs;
+  return is_shallow || filters.follows_pool ? at_least_16_bits(cpu) : cpu;
 }
 
 class PointwiseKernel final : public Kernel {
