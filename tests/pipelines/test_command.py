@@ -131,14 +131,24 @@ def test_bench_times_the_model_and_the_workloads(extattn):
     assert all(0 < line["min_ms"] <= line["median_ms"] <= line["p90_ms"] for line in lines)
 
 
-@pytest.mark.parametrize("precision", ["bf16", "int8"])
-def test_narrow_precisions_agree_with_f32(extattn, targets, precision):
-    (want,) = extattn("classify", CAT, "--json", "--top", 1).lines[0]["top"]
+# The default model is unsure of the cat, so bytes move its probability by about 0.02. It has the
+# tolerance of int8 on NEON and Hexagon.
+@pytest.mark.parametrize(
+    ("model", "precision", "tolerance"),
+    [
+        ("cifar10", "bf16", 0.01),
+        ("cifar10", "int8", 0.01),
+        ("imagenet", "bf16", 0.01),
+        ("imagenet", "int8", 5e-2),
+    ],
+)
+def test_narrow_precisions_agree_with_f32(extattn, targets, model, precision, tolerance):
+    command = ("classify", CAT, "--model", model, "--json", "--top", 1)
+    (want,) = extattn(*command).lines[0]["top"]
     for target in set(targets) - {"cuda"}:
-        options = ("--json", "--top", 1, "--precision", precision, "--target", target)
-        (got,) = extattn("classify", CAT, *options).lines[0]["top"]
+        (got,) = extattn(*command, "--precision", precision, "--target", target).lines[0]["top"]
         assert got["label"] == want["label"]
-        assert got["probability"] == pytest.approx(want["probability"], abs=0.01)
+        assert got["probability"] == pytest.approx(want["probability"], abs=tolerance)
 
 
 def test_info_names_the_kernels_of_each_precision(extattn):
