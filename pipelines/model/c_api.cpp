@@ -30,6 +30,9 @@ using runtime::Status;
 
 template <typename Work>
 Status guarded(const Work& work) {
+  // A thread's first throw allocates its record of exceptions, and glibc aborts if `work` has left
+  // no room for that. This allocates it now.
+  [[maybe_unused]] const volatile int thrown = std::uncaught_exceptions();
   try {
     work();
     return EXTATTN_OK;

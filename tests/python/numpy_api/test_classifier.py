@@ -95,12 +95,12 @@ def test_ctrl_c_ends_a_batch_and_the_classifier_goes_on():
 
 
 SHORT_OF_MEMORY = """
-import resource, numpy
+import resource, sys, numpy
 from extattn import Classifier
 image, failures = numpy.zeros((1500, 1500, 3), numpy.uint8)[::-1], 0
 _, most = resource.getrlimit(resource.RLIMIT_AS)
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-for room in range(0, 1 << 30, 1 << 18):
+for room in range(int(sys.argv[1]), 1 << 30, 1 << 18):
     resource.setrlimit(resource.RLIMIT_AS, (used + room, most))
     try:
         Classifier()([image] * 2)
@@ -111,8 +111,11 @@ print(0 < failures < 1000)
 """
 
 
-def test_running_out_of_memory_raises_memory_error():
-    assert output_of("-c", SHORT_OF_MEMORY, env=FROM_CHECKOUT, timeout=60) == "True\n"
+# The first failure may be of a small allocation, which leaves no room for a first exception.
+@pytest.mark.parametrize("first_room", [0, 20 << 10, 60 << 10])
+def test_running_out_of_memory_raises_memory_error(first_room):
+    printed = output_of("-c", SHORT_OF_MEMORY, str(first_room), env=FROM_CHECKOUT, timeout=60)
+    assert printed == "True\n"
 
 
 def test_labels_from_a_file(model, tmp_path):
