@@ -65,7 +65,7 @@ class Claim:
         except NotMeasuredError:
             return Finding([None], "This has not been measured.")
         gain = results.gain(Design(SA, self.trained))
-        reason = f"SA gains only {gain:+.1f} points over no attention, which is too little."
+        reason = f"Attention matters too little here: SA is {gain:+.1f} points from no attention."
         return Finding([None], f"{found.evidence} {reason}")
 
 

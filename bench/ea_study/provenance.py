@@ -5,13 +5,9 @@ from collections.abc import Collection
 from pathlib import Path
 
 import extattn
+from extattn.report.checkout import git
 
 ROOT = Path(__file__).resolve().parents[2]
-
-
-def _git(*arguments: str) -> str:
-    command = ["git", "--no-optional-locks", "-C", str(ROOT), *arguments]
-    return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
 
 
 def clean_commit(outputs: Collection[Path]) -> str:
@@ -21,11 +17,11 @@ def clean_commit(outputs: Collection[Path]) -> str:
     inside = [path.resolve() for path in outputs if path.resolve().is_relative_to(ROOT)]
     excluded = (f":(exclude,literal){path.relative_to(ROOT)}" for path in inside)
     try:
-        _git("ls-files", "--error-unmatch", "bench/study")
-        changed = _git("status", "--porcelain", "--untracked-files=all", "--", ".", *excluded)
+        git(ROOT, "ls-files", "--error-unmatch", "bench/study")
+        changed = git(ROOT, "status", "--porcelain", "--untracked-files=all", "--", ".", *excluded)
     except (OSError, subprocess.CalledProcessError) as error:
         raise ValueError(f"{ROOT} is not a git checkout, so no record can be made") from error
     if changed:
         first = changed.splitlines()[0].split(maxsplit=1)[1]
         raise ValueError(f"{first} is not committed, and a record must name a clean commit")
-    return _git("rev-parse", "--short", "HEAD")
+    return git(ROOT, "rev-parse", "--short", "HEAD")

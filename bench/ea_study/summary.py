@@ -51,7 +51,9 @@ def _mobile_size(results: Results) -> str:
 
 def _mobile_accuracy(results: Results) -> str:
     if not attention_matters(results, MOBILEVIT):
-        return "Attention mattered too little in the MobileViT that was trained to compare the two."
+        return (
+            "Its effect on MobileViT's accuracy is open, since even SA did not clearly help here."
+        )
     change = results.top1(MOBILE[EA]) - results.top1(MOBILE[SA])
     return f"It changes a small MobileViT's accuracy by {change:+.1f} points (measured)."
 
