@@ -38,8 +38,10 @@ def toy_size(monkeypatch):
     smallest = functools.cache(lambda kind: networks.mobilevit("mobilevit_xxs", kind, 32, "ab"))
     monkeypatch.setattr(costs, "mobilevit", lambda name, kind, side, labels: smallest(kind))
     monkeypatch.setattr(networks, "TRAINED_MOBILEVIT_SIDE", 32)
-    monkeypatch.setattr(costs, "ROUNDS", 2)
+    monkeypatch.setattr(costs, "ROUNDS", 1)
     monkeypatch.setattr(costs, "SECONDS", 0)
+    monkeypatch.setattr(designs, "DEPTH", 1)
+    monkeypatch.setattr(designs, "PATCH", 16)
     monkeypatch.setattr(training, "FINE_TUNING", replace(training.FINE_TUNING, epochs=1))
     monkeypatch.setattr(command, "clean_commit", lambda outputs: "abc1234")
 
