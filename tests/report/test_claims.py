@@ -30,6 +30,15 @@ def pair(metric, ours, theirs):
     return [Figure(metric, "w", "avx2", "measured", [v], who) for who, v in values.items()]
 
 
+@pytest.mark.parametrize(("times", "is_noisy"), [([10, 10.1, 10.2], False), ([7, 10, 14], True)])
+def test_a_tuning_run_alone_says_what_to_do(markdown, times, is_noisy):
+    study = Study("time", "s", "avx2", "measured", [], {"default": times, "tuned": [11] * 3})
+    text = markdown(studies=[study])
+    assert ("tune again on an idle machine" in text) == is_noisy
+    assert ("there is nothing to change" in text) != is_noisy
+    assert "Each row says" not in text
+
+
 @pytest.mark.parametrize("metric", METRICS)
 def test_only_a_cost_has_a_gain(markdown, tmp_path, metric):
     study = Study(metric, "s", "avx2", "measured", [], {"default": [0.5], "other": [0.125]})

@@ -75,7 +75,7 @@ def _build_generators(programs: list[str]) -> None:
     build = _generators_folder()
     with cache.locked(build) as lock:
         if not all((build / program).exists() for program in programs):
-            print("Compiling the generators, once for this installation", file=sys.stderr)
+            print("Building the kernel compiler. It takes a few minutes, once", file=sys.stderr)
             _configure(cache.SOURCES / "cmake/host_generators", build, lock, {})
         _run([_program("ninja"), "-C", str(build), *programs], lock)
 

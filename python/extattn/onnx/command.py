@@ -127,7 +127,7 @@ def _optimize(arguments: argparse.Namespace, parser: argparse.ArgumentParser) ->
         after = Session(new, has_library=True)
         _check(before, Session(new, has_library=False), feeds, _TOLERANCES[None])
         difference = _check(before, after, feeds, _TOLERANCES[arguments.precision])
-        print(f"The outputs differ by {difference:.1g} of their length, on random inputs.")
+        print(f"The check passed: on random inputs, the relative error is {difference:.1g}.")
         with contextlib.suppress(ModelError):  # it may not take one sample
             old_time, new_time = running.milliseconds([before, after], timed)
             shapes = ", ".join(str(list(each.shape)) for each in timed.values())

@@ -22,6 +22,7 @@ class Table:
     title: str
     headings: list[str]
     rows: Sequence[Sequence[str | Cell]]
+    is_open: bool = False  # even beside a chart
 
     @property
     def cells(self) -> list[list[Cell]]:

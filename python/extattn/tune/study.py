@@ -86,7 +86,7 @@ def tune(bench: Bench, workshop: Workshop, storage: RDBStorage, plan: Plan) -> N
     winner = final.choose(values, [name for name in finalists if name not in AUTOSCHEDULERS])
     for name, each in values.items():
         median, lead = statistics.median(each), final.gain(values[winner], each)
-        verdict = "kept" if name == winner else f"{lead:.2f}x the winner's"
+        verdict = "kept" if name == winner else f"{lead:.2f}x the winner's time, round by round"
         say(f"  {name:14}{meter.show(median):>22}  {verdict}")
     file = plan.out / f"{workload.file_name}.schedule"
     schedule.write(file, workload, finalists[winner], tuned_on=meter.hardware + proxy)

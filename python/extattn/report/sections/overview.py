@@ -22,6 +22,10 @@ def summary(runs: list[Run], absent: list[str]) -> Section:
     machines = grouped(runs, lambda run: run.origin.machine)
     tables = [_failures(runs), *(_means(*each) for each in machines.items())]
     lead = _LEAD
+    if not any(table.rows for table in tables[1:]):
+        lead = (
+            "No input compares extattn with another library. The results are in the sections below."
+        )
     if absent:
         lead += f" No input has figures for these sections: {'; '.join(absent)}."
     return Section("summary", "Summary", lead, tables=[table for table in tables if table.rows])

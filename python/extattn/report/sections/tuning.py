@@ -18,8 +18,12 @@ SECTION = Section(
     "Tuning",
     "The tuner searches for the fastest way to arrange a kernel's loops, which is called a "
     "schedule. Each trial is one schedule. The best were then timed again in turns, and only those "
-    "times are compared.",
+    "times are compared. Those called tuned are the best trials. Adams2019 and Mullapudi2016 are "
+    "Halide's automatic schedulers, which are there only for comparison.",
 )
+
+# As a share of a finalist's time. Tuning seldom gains more than this.
+_MOST_NOISE = 0.1
 
 
 def winner_gains(study: Study) -> list[tuple[Point, Point, Spread]]:
@@ -62,7 +66,8 @@ def _block(run: Run, study: Study) -> Block:
             ]
             for p in points
         ]
-        tables.append(Table("Finalists", ["Schedule", shown.title, "The winner's gain"], rows))
+        headings = ["Schedule", shown.title, "The winner's gain"]
+        tables.append(Table("Finalists", headings, rows, is_open=True))
         marks = [
             Mark(p.variant, "" if p.variant == study.winner else "lost", p.spread) for p in points
         ]
@@ -77,6 +82,10 @@ def _block(run: Run, study: Study) -> Block:
             f"{in_words(study.metric, ratio)} than {name}" for name, ratio in gains.items()
         )
         lead += f" The winner is {study.winner}: {each}."
+    if any(p.spread.relative > _MOST_NOISE for p in points):
+        lead += " These times are too noisy to show a small gain, so tune again on an idle machine."
+    elif study.winner == "default":
+        lead += " No schedule clearly beat the shipped one, so there is nothing to change."
     setting = Setting(study.metric, study.target, study.threads, study.method, study.kind)
     title = f"{describe(setting)}, {study.precision}: {study.name}"
     return Block(title, run, study.kind, [p.spread.repeats for p in points], tables, charts, lead)
