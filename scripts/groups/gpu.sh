@@ -6,10 +6,12 @@ configure_opencl
 for target in ptx_test opencl_test extattn_on_opencl; do build_target $target; done
 export OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd POCL_CACHE_DIR=$build/pocl-cache
 
-# PoCL compiles on one core, so the emulator has the other. It is too slow for the largest inputs.
-EXTATTN_RUNS_SLOWLY=1 "$build/bin/ptx_test" --gtest_filter='*/ptx-*ALongSample*:*Million*:*BatchTooLarge*:*HugeBatch*' --gtest_brief=1 &
+# The emulator is too slow for the largest inputs, and PoCL takes seconds to compile each kernel, so
+# they share the tests.
+largest='*ALongSample*/opencl:*Million*/opencl:*BatchTooLarge*/opencl:*HugeBatch*/opencl'
+EXTATTN_RUNS_SLOWLY=1 "$build/bin/ptx_test" --gtest_filter="*/ptx-${largest//\/opencl/}" --gtest_brief=1 &
 emulator=$!
-"$build/bin/opencl_test" --gtest_filter='*/opencl' --gtest_brief=1 | tee "$build/opencl.log"
+"$build/bin/opencl_test" --gtest_filter="$largest" --gtest_brief=1 | tee "$build/opencl.log"
 wait $emulator
 ! grep -q SKIPPED "$build/opencl.log" || give_up "OpenCL does not run here"
 pytest tests/gpu

@@ -165,7 +165,8 @@ def test_the_main_build_takes_schedules(tmp_path):
     options = ["CPU_TARGETS=baseline", "CUDA=OFF", "BUILD_CLASSIFIER=OFF", "BUILD_TESTS=OFF"]
     options += ["ONNX=OFF", f"GENERATORS_DIR={BIN}", f"TUNED_DIR={tmp_path / 'tuned'}"]
     build = tmp_path / "build"
-    run("cmake", "-GNinja", "-S", ROOT, "-B", build, *(f"-DEXTATTN_{each}" for each in options))
+    settings = ["-DCMAKE_CXX_FLAGS_RELEASE=-O0", *(f"-DEXTATTN_{each}" for each in options)]
+    run("cmake", "-GNinja", "-S", ROOT, "-B", build, *settings)
     run("cmake", "--build", build, "--target", "extattn")
     symbols = run("nm", build / "lib/libextattn.a")
     assert "extattn_linear_to_block_baseline_2x16" in symbols
