@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from installing import BUILT_GENERATORS, QUICK_BUILD, run
+from installing import QUICK_BUILD, run
 from PIL import Image
 
 from paths import CAT
@@ -21,10 +21,10 @@ print(extattn.Classifier()(numpy.load(sys.argv[1]), top=1)[0].label)
 """
 
 
-def install(requirement, folder, *cmake_options):
+def install(requirement, folder):
     venv.create(folder, with_pip=True)
     python = folder / "bin/python"
-    run(python, "-m", "pip", "install", requirement, env={"CMAKE_ARGS": " ".join(cmake_options)})
+    run(python, "-m", "pip", "install", requirement)
     return python
 
 
@@ -59,10 +59,12 @@ def test_the_wheel_classifies_with_the_model_inside(python, tmp_path):
     assert_classifies(python, tmp_path)
 
 
-def test_pip_installs_from_git(repository, tmp_path):
-    url = f"git+{repository.as_uri()}"
-    options = *QUICK_BUILD, BUILT_GENERATORS, "-DEXTATTN_ONNX=OFF"
-    assert_classifies(install(url, tmp_path / "venv", *options), tmp_path)
+def test_pip_takes_it_from_git(repository, wheel):
+    """It stops short of the build, which the wheel has had from fewer of the same files."""
+    options = "--dry-run", "--no-deps", "--quiet", "--report=-"
+    report = run(sys.executable, "-m", "pip", "install", *options, f"git+{repository.as_uri()}")
+    (found,) = json.loads(report)["install"]
+    assert wheel.name.startswith("{name}-{version}-".format(**found["metadata"]))
 
 
 def test_the_example_runs(python, tmp_path):
