@@ -74,16 +74,18 @@ struct Numbers {
   }
 
   // From a product to that of the floats which its operands stand for, plus a bias. The order is
-  // fixed, or else a token's place in its tile could change its last bit.
+  // fixed, or else a token's place in its tile could change its last bit. Adding
+  // `unseen_zero`, if there is one, stops a compiler from fusing the offsets' product.
   [[nodiscard]] Expr dequantise(const Expr& product, const Terms& token, const Terms& weight,
-                                const Expr& bias) const {
+                                const Expr& bias, const Expr& unseen_zero) const {
     using Halide::Internal::Call;
     const Halide::Type real = Halide::Float(32);
     const Expr sum = Halide::cast(real, product);
     if (are_paired)
       return (exactly(Call::strict_mul, real, sum, token.scale) * weight.scale) + bias;
     if (!are_integers()) return exactly(Call::strict_add, real, sum, bias);
-    const Expr shift = exactly(Call::strict_mul, real, token.offset, weight.offset);
+    Expr shift = exactly(Call::strict_mul, real, token.offset, weight.offset);
+    if (unseen_zero.defined()) shift = exactly(Call::strict_add, real, shift, unseen_zero);
     return (((sum * token.scale) + shift) * weight.scale) + bias;
   }
 

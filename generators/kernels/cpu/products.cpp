@@ -56,7 +56,10 @@ class ProductKernel : public BlockKernel<Derived> {
                                  of_weight(Term::bias), centre * of_weight(Term::size));
     const bool adds = residuals && !tokens_in_lanes;
     const Expr is_added = adds ? Expr(has_residual) : Halide::Internal::const_false();
-    const Expr biased = numbers.dequantise(value(product.total), token, of_weights(), bias);
+    // For ARM, LLVM fuses either product of a sum of two, and not the same one in every row.
+    const bool is_arm = this->get_target().arch == Halide::Target::ARM;
+    const Expr zero = is_arm ? Halide::reinterpret<float>(this->rows >> 31) : Expr();
+    const Expr biased = numbers.dequantise(value(product.total), token, of_weights(), bias, zero);
     // The residual is added here and as written, since a batch moves a token within its tile.
     const Expr sum = algorithm::exactly(Halide::Internal::Call::strict_add, Halide::Float(32),
                                         biased, residual(kBlock));
