@@ -59,7 +59,7 @@ struct ByteRange {
   ByteRange(const Expr& largest, const Expr& least, const Numbers& numbers)
       : lowest(Halide::max(least, -largest)) {
     // One step is left over, so that 0 can be exact and neither end can round out of the range.
-    const float per_step = 1.0F / (numbers.have_short_sums ? 126 : 254);
+    const float per_step = 1.0F / (numbers.have_short_sums ? 126.0F : 254.0F);
     step = (largest * per_step) - (lowest * per_step);
   }
 

@@ -92,6 +92,7 @@ Word* Convolution::prepare(const float* floats, const Scratch& scratch) const {
     linear_.products().quantise_image(view(floats, values()), linear_.least_input(),
                                       view(scratch.terms, kTokenTerms),
                                       view(scratch.quantised, values()));
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only an arena that measures gives null.
     zero = static_cast<Value>(std::lrint(scratch.terms[kTokenTerms - 1]));
     image = scratch.quantised;
     std::fill_n(Rows<Value>{reinterpret_cast<Value*>(image), values()}[1], spare, zero);

@@ -174,7 +174,8 @@ class Linear {
                        const Ahead& ahead) const;
 
   // Gives the first output that is left.
-  size_t multiply_one_row(const Operand& x, const Destination& to, size_t first_output) const;
+  [[nodiscard]] size_t multiply_one_row(const Operand& x, const Destination& to,
+                                        size_t first_output) const;
 
   void run_within(SizeLimit limit, Rows<const float> x, const Destination& to, size_t tokens,
                   float* scratch, size_t first_output) const;
