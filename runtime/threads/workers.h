@@ -7,11 +7,11 @@
 #include <Eigen/Core>
 #include <atomic>
 #include <chrono>
+#include <cstdint>
 #include <cstdlib>
 #include <deque>
 #include <exception>
 #include <future>
-#include <latch>
 #include <memory>
 #include <optional>
 #include <system_error>
@@ -63,12 +63,12 @@ struct StartedThreads : Eigen::StlThreadEnvironment {
     explicit EnvThread(const Affinity& affinity)
         : thread_([this, affinity, given = loop_.get_future()] mutable {
             affinity.adopt();
-            can_work_ = allocate_thread_locals();
-            started_.count_down();
-            if (!can_work_) return;
+            state_ = allocate_thread_locals() ? State::ready : State::failed;
+            state_.notify_one();
+            if (!can_work()) return;
             if (const auto loop = given.get()) loop();
           }) {
-      started_.wait();
+      state_.wait(State::starting);
     }
     EnvThread(const EnvThread&) = delete;
     EnvThread& operator=(const EnvThread&) = delete;
@@ -77,7 +77,7 @@ struct StartedThreads : Eigen::StlThreadEnvironment {
       thread_.join();
     }
 
-    [[nodiscard]] bool can_work() const { return can_work_; }
+    [[nodiscard]] bool can_work() const { return state_ == State::ready; }
 
     void run(std::function<void()> loop) {
       loop_.set_value(std::move(loop));
@@ -85,10 +85,11 @@ struct StartedThreads : Eigen::StlThreadEnvironment {
     }
 
    private:
+    enum class State : std::uint8_t { starting, ready, failed };
+
     std::promise<std::function<void()>> loop_;
     bool has_loop_ = false;
-    bool can_work_ = false;
-    std::latch started_{1};
+    std::atomic<State> state_ = State::starting;
     std::thread thread_;
   };
 
