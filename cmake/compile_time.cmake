@@ -21,7 +21,7 @@ function(extattn_compile_together)
     endforeach ()
 endfunction()
 
-# For targets that have no hot loop. It halves the time that they take to compile.
+# For targets that have no hot loop, so that they compile sooner.
 function(extattn_optimise_lightly)
     if (NOT EXTATTN_SANITIZE)
         set_property(TARGET ${ARGN} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
