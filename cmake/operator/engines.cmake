@@ -3,8 +3,27 @@ include("${CMAKE_CURRENT_LIST_DIR}/../../generators/generate.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/../../generators/hvx_symbols.cmake")
 
 function(extattn_add_runtime_sources)
-    list(TRANSFORM ARGN PREPEND "${root}/runtime/")
-    target_sources(${operator} PRIVATE ${ARGN})
+    set_property(TARGET ${operator} APPEND PROPERTY EXTATTN_RUNTIME_SOURCES ${ARGN})
+endfunction()
+
+# Compiles as one file the runtime's sources that are left once `pattern` has included or excluded them.
+function(extattn_join_runtime_sources name filter pattern)
+    get_property(sources TARGET ${operator} PROPERTY EXTATTN_RUNTIME_SOURCES)
+    list(FILTER sources ${filter} REGEX "${pattern}")
+    list(TRANSFORM sources REPLACE ".+" "#include \"runtime/\\0\"\n")
+    list(JOIN sources "" includes)
+    # Without the targets' table, they need not be compiled again when a tile changes.
+    file(CONFIGURE OUTPUT "${output_dir}/${name}" CONTENT "#define EXTATTN_WITHOUT_TARGETS\n${includes}")
+    target_sources(${operator} PRIVATE "${output_dir}/${name}")
+endfunction()
+
+# They are joined because most of a file's time goes on the same headers.
+function(extattn_compile_runtime_sources)
+    set(outside_loops "^(api|common|threads)/|^cpu/(engine|guarded_linear|live_tokens|token_array|.*_attention)")
+    extattn_join_runtime_sources(outside_loops.cpp INCLUDE "${outside_loops}")
+    extattn_join_runtime_sources(inside_loops.cpp EXCLUDE "${outside_loops}")
+    set_source_files_properties("${output_dir}/outside_loops.cpp" "${root}/runtime/api/hardware.cpp"
+        PROPERTIES COMPILE_OPTIONS -Os)
 endfunction()
 
 function(extattn_add_cpu_engine)
@@ -16,11 +35,9 @@ function(extattn_add_cpu_engine)
     set(sa self_attention)
     set(hybrid hybrid_attention external_attention normaliser scorer ${sa})
     set(sources guarded_linear linear live_tokens token_array engine ${${op_form}})
-    list(TRANSFORM sources REPLACE ".+" "${root}/runtime/cpu/\\0.cpp")
-    # These need not be compiled again when a tile changes.
-    set_source_files_properties(${sources} PROPERTIES COMPILE_DEFINITIONS EXTATTN_WITHOUT_TARGETS)
-    target_sources(${operator} PRIVATE ${sources})
-    extattn_add_runtime_sources(api/hardware.cpp)
+    list(TRANSFORM sources REPLACE ".+" "cpu/\\0.cpp")
+    extattn_add_runtime_sources(${sources})
+    target_sources(${operator} PRIVATE "${root}/runtime/api/hardware.cpp")
     set(ea ExternalAttention)
     set(sa SelfAttention)
     set(hybrid HybridAttention)
