@@ -10,13 +10,13 @@ install_python_packages tune
 configure_opencl               # for its test's compile command
 build_target extattn_opencl_objects
 sources '.*\.(c|cpp|h|hpp)' | xargs clang-format --dry-run --Werror
-ruff format --check bench examples models python tests
-ruff check bench examples models python tests
+ruff format --check bench examples models python scripts tests
+ruff check bench examples models python scripts tests
 mypy
 
 # clang might find another GCC's C++ library.
 gcc_dir=$(dirname "$("${CXX:-c++}" -print-libgcc-file-name)")
-tidy() { xargs -P "$(nproc)" -n 1 clang-tidy --quiet --extra-arg="--gcc-install-dir=$gcc_dir" -p "$@"; }
+tidy() { python scripts/tidy.py "$@" --extra-arg="--gcc-install-dir=$gcc_dir"; }
 fixed_point='^(runtime/hexagon|tests/hexagon)/'
 build_target extattn_fixed_point_generator
 build_preset fixed-point

@@ -1,0 +1,104 @@
+"""Runs clang-tidy on the files named on standard input, with a build's compile commands.
+
+Most of a file's time goes on its headers, so the files of a target are checked as one text.
+They are copied into it, because the analyser and several checks skip what is only included.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+FILES_IN_A_BATCH = 24
+
+
+@dataclass(frozen=True)
+class Command:
+    target: str
+    words: tuple[str, ...]  # without the input and the output
+
+
+@dataclass
+class Batch:
+    files: list[Path]
+    words: tuple[str, ...] = ()
+
+
+def commands_in(build: Path) -> dict[Path, Command]:
+    return {
+        Path(entry["file"]): Command(
+            entry["output"].partition(".dir/")[0],
+            tuple(shlex.split(entry["command"].partition(" -o ")[0])),
+        )
+        for entry in json.loads((build / "compile_commands.json").read_text())
+    }
+
+
+@cache
+def config_of(folder: Path) -> str:
+    command = ["clang-tidy", "--dump-config", str(folder / "any.cpp"), "--"]
+    return subprocess.check_output(command, text=True)
+
+
+def batches_of(files: list[Path], build: Path) -> list[Batch]:
+    commands = commands_in(build)
+    alike = defaultdict(list)
+    alone = []
+    for file in files:
+        if file in commands:
+            alike[commands[file], config_of(file.parent)].append(file)
+        else:
+            alone.append(Batch([file]))
+    joined = [
+        Batch(group[first : first + FILES_IN_A_BATCH], command.words)
+        for (command, _), group in alike.items()
+        for first in range(0, len(group), FILES_IN_A_BATCH)
+    ]
+    return sorted(joined + alone, key=lambda batch: -len(batch.files))
+
+
+def faults_in(*arguments: str | Path) -> str:
+    done = subprocess.run(["clang-tidy", "--quiet", *arguments], capture_output=True, text=True)
+    return f"{done.stdout}{done.stderr}\n" if done.returncode else ""
+
+
+def faults_together(batch: Batch, options: list[str]) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        text = Path(folder, f"batch{batch.files[0].suffix}")
+        text.write_text("".join(file.read_text() for file in batch.files))
+        entry = {"directory": folder, "file": str(text), "arguments": [*batch.words, str(text)]}
+        Path(folder, "compile_commands.json").write_text(json.dumps([entry]))
+        Path(folder, ".clang-tidy").write_text(config_of(batch.files[0].parent))
+        return faults_in("-p", folder, "--checks=-readability-duplicate-include", *options, text)
+
+
+def check(batch: Batch, build: Path, options: list[str]) -> bool:
+    if len(batch.files) > 1 and not faults_together(batch, options):
+        return True
+    # Apart, a fault has its file's name, and two files' private names cannot clash.
+    apart = "".join(faults_in("-p", build, *options, file) for file in batch.files)
+    print(apart, end="")
+    return not apart
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path)
+    arguments, options = parser.parse_known_args()
+    files = sorted(Path(line).resolve() for line in sys.stdin.read().splitlines())
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        batches = batches_of(files, arguments.build)
+        are_clean = list(pool.map(lambda batch: check(batch, arguments.build, options), batches))
+    return 0 if files and all(are_clean) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
