@@ -11,11 +11,22 @@
 
 namespace extattn {
 
-// The first three are in the order of extattn_precision, and the next three stand in for them.
+// The first three are in the order of extattn_precision. Each of the others stands in for one.
 enum class Arithmetic : std::uint8_t { plain, bf16, int8, paired, paired_int16, int7, count };
 
 // As an extattn_precision.
-constexpr int precision_of(Arithmetic arithmetic) { return static_cast<int>(arithmetic) % 3; }
+constexpr int precision_of(Arithmetic arithmetic) {
+  switch (arithmetic) {
+    case Arithmetic::paired:
+      return static_cast<int>(Arithmetic::plain);
+    case Arithmetic::paired_int16:
+      return static_cast<int>(Arithmetic::bf16);
+    case Arithmetic::int7:
+      return static_cast<int>(Arithmetic::int8);
+    default:
+      return static_cast<int>(arithmetic);
+  }
+}
 
 constexpr bool is_paired(Arithmetic arithmetic) {
   return arithmetic == Arithmetic::paired || arithmetic == Arithmetic::paired_int16;

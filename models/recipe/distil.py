@@ -12,6 +12,7 @@ from extattn.train.attention import BIASES
 from extattn.train.block import TransformerBlock
 from extattn.train.config import Block
 from extattn.train.console import progress
+from extattn.train.model import softmax_divergence
 
 REPLACED, FOLLOWING = "blocks.5.1", "blocks.5.2"
 HYBRID = Block(
@@ -112,11 +113,6 @@ def _rates(student: Tail) -> list[tuple[nn.Parameter, float]]:
     return [(weight, rate(name, weight)) for name, weight in learnt]
 
 
-def divergence(guess: Tensor, wanted: Tensor) -> Tensor:
-    guess, wanted = guess.log_softmax(1), wanted.log_softmax(1)
-    return functional.kl_div(guess, wanted, reduction="batchmean", log_target=True)
-
-
 def distil(cnn: nn.Module, features: Tensor, steps: int) -> Tail:
     """The block that follows learns too, slowly. Everything else stays as it is."""
     teacher = Tail(cnn, cnn.get_submodule(REPLACED))
@@ -134,7 +130,7 @@ def distil(cnn: nn.Module, features: Tensor, steps: int) -> Tail:
         with torch.no_grad():
             wanted, wanted_tokens = teacher(batch)
         logits, tokens = student(batch)
-        loss = divergence(logits, wanted) + (logits - wanted).var(1).mean()
+        loss = softmax_divergence(logits, wanted) + (logits - wanted).var(1).mean()
         loss += _TOKEN_WEIGHT * functional.mse_loss(tokens, wanted_tokens)
         student.zero_grad()
         loss.backward()

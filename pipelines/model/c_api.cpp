@@ -45,6 +45,11 @@ Status guarded(const Work& work) {
   }
 }
 
+Status check_has_head(const extattn_classifier* handle) {
+  EXTATTN_TRY(check_not_null("classifier", handle));
+  return guarded([&] { handle->classifier.require_head(); });
+}
+
 Photo as_photo(const extattn_image& image) {
   const auto format = static_cast<runtime::PixelFormat>(image.format);
   return {
@@ -169,8 +174,7 @@ const char* extattn_class_label(const extattn_classifier* classifier, size_t ind
 
 extattn_status extattn_classify(const extattn_classifier* classifier, const extattn_image* images,
                                 size_t count, size_t top, extattn_prediction* predictions) {
-  EXTATTN_TRY(runtime::check_not_null("classifier", classifier));
-  EXTATTN_TRY(model::guarded([&] { classifier->classifier.require_head(); }));
+  EXTATTN_TRY(model::check_has_head(classifier));
   if (top == 0 || top > extattn_class_count(classifier)) {
     return runtime::fail(EXTATTN_INVALID_ARGUMENT, "top must be from 1 to %zu, not %zu",
                          extattn_class_count(classifier), top);
@@ -184,8 +188,7 @@ extattn_status extattn_classify(const extattn_classifier* classifier, const exta
 
 extattn_status extattn_logits(const extattn_classifier* classifier, const extattn_image* images,
                               size_t count, float* logits) {
-  EXTATTN_TRY(runtime::check_not_null("classifier", classifier));
-  EXTATTN_TRY(model::guarded([&] { classifier->classifier.require_head(); }));
+  EXTATTN_TRY(model::check_has_head(classifier));
   return model::run_on_all(*classifier, images, count, extattn_class_count(classifier), "logits",
                            logits,
                            [&](std::span<const model::Photo> photos, extattn::Workspace& workspace,

@@ -18,6 +18,15 @@ from .config import Architecture, Block, Preprocessing
 _Kind = TypeVar("_Kind", bound="Model")
 
 
+def _divergence(guess: Tensor, wanted: Tensor) -> Tensor:
+    return functional.kl_div(guess, wanted, reduction="batchmean", log_target=True)
+
+
+def softmax_divergence(guess: Tensor, wanted: Tensor) -> Tensor:
+    """The KL divergence between two batches of logits."""
+    return _divergence(guess.log_softmax(dim=1), wanted.log_softmax(dim=1))
+
+
 class Model(nn.Module):
     """Maps pixels [B, 3, H, W] in 0..1 to logits: embed, blocks, pool and head.
 
@@ -120,11 +129,9 @@ class Model(nn.Module):
         guess, wanted = guess.float(), wanted.float()
         if self.architecture.scores == "none":
             return functional.mse_loss(guess, wanted)
-        if self.architecture.scores == "sigmoid":
-            guess, wanted = (functional.logsigmoid(torch.cat([x, -x], 1)) for x in (guess, wanted))
-        else:
-            guess, wanted = guess.log_softmax(dim=1), wanted.log_softmax(dim=1)
-        return functional.kl_div(guess, wanted, reduction="batchmean", log_target=True)
+        if self.architecture.scores != "sigmoid":
+            return softmax_divergence(guess, wanted)
+        return _divergence(*(functional.logsigmoid(torch.cat([x, -x], 1)) for x in (guess, wanted)))
 
     def embed(self, pixels: Tensor) -> Tensor:
         """The tokens that the blocks read."""
