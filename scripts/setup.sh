@@ -2,6 +2,8 @@
 
 venv=$root/.venv
 build=$root/build/release
+# pip compiles no module here, since few of PyTorch's are ever imported. Python keeps those that are.
+unset PYTHONDONTWRITEBYTECODE
 
 # Each system package, and a header that shows that it is there.
 libraries=(
@@ -44,15 +46,15 @@ missing_python_headers() {
     [[ -f $folder/Python.h ]] || echo python3-dev
 }
 
-# Groups may run at once, and their installers must not. The turn ends with the calling subshell.
+# Groups may run at once, but some steps must not. The turn on a file ends with the calling subshell.
 take_turn() {
-    exec 8<"$root/scripts/setup.sh"
+    exec 8<"$1"
     flock 8
 }
 
 # Installs the packages that the given function lists.
 install_system_packages() (
-    take_turn
+    take_turn "$root/scripts/setup.sh"
     local missing as_root=()
     mapfile -t missing < <("$1")
     ((${#missing[@]})) || return 0
@@ -70,11 +72,11 @@ install_system_packages() (
 
 # Installs requirements/NAME.txt into the venv, once for each version of the file.
 install_python_packages() (
-    take_turn
+    take_turn "$venv"
     local wanted=$root/requirements/$1.txt installed=$venv/installed-$1.txt
     [[ -f $installed && $(<"$installed") == "$(<"$wanted")" ]] && return
     say "installing into .venv: $(cut -d';' -f1 "$wanted" | xargs)"
-    "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$wanted"
+    "$venv/bin/pip" install --quiet --no-compile --disable-pip-version-check -r "$wanted"
     cp "$wanted" "$installed"
 )
 
@@ -148,6 +150,8 @@ missing_programs() {
 build_preset() {
     (
         cd "$root"
+        mkdir -p "build/$1"
+        take_turn "build/$1"
         "$venv/bin/cmake" --preset "$1" --log-level=WARNING \
             -DCMAKE_MAKE_PROGRAM="$venv/bin/ninja" -DEXTATTN_GENERATORS_DIR="$build/bin" "${@:2}"
         "$venv/bin/cmake" --build --preset "$1" --parallel "$(nproc)"
