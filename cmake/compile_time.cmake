@@ -1,12 +1,12 @@
 # Ways to compile faster.
 include_guard(GLOBAL)
 
-# Compiles up to 14 of each target's files as one, since most of a file's time goes on the same
+# Compiles up to 21 of each target's files as one, since most of a file's time goes on the same
 # headers. Call it once the targets are complete.
 function(extattn_compile_together)
     foreach (target IN LISTS ARGN)
         set_target_properties(${target} PROPERTIES
-            UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14 EXPORT_COMPILE_COMMANDS OFF)
+            UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 21 EXPORT_COMPILE_COMMANDS OFF)
         if (NOT CMAKE_EXPORT_COMPILE_COMMANDS)
             continue()
         endif ()

@@ -23,8 +23,6 @@ endif ()
 set(programs extattn_generator extattn_network_generator extattn_gpu_generator extattn_fixed_point_generator)
 if (NOT generators_dir)
     include("${CMAKE_CURRENT_LIST_DIR}/../cmake/compile_time.cmake")
-    # It gives its loops the same names as cpu.cpp does.
-    set_source_files_properties("${CMAKE_CURRENT_LIST_DIR}/schedules/blocks.cpp" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
     foreach (program IN LISTS programs)
         list(TRANSFORM ${program}_SOURCES PREPEND "${CMAKE_CURRENT_LIST_DIR}/")
         add_executable(${program} EXCLUDE_FROM_ALL ${${program}_SOURCES})

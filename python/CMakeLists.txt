@@ -8,6 +8,8 @@ nanobind_add_module(extattn_python NOMINSIZE NB_SUPPRESS_WARNINGS
 target_link_libraries(extattn_python PRIVATE extattn::extattn extattn_options)
 target_link_options(extattn_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(extattn_python PROPERTIES OUTPUT_NAME _native)
+extattn_compile_together(extattn_python)
+set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 if (TARGET extattn_onnx)
     add_dependencies(extattn_python extattn_onnx)

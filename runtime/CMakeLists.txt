@@ -36,7 +36,10 @@ if (EXTATTN_FIXED_POINT)
     endif ()
     if (EXTATTN_BUILD_CLASSIFIER)
         target_sources(extattn_runtime PRIVATE cpu/linear.cpp cpu/resize.cpp)
+        # A program without the classifier then needs none of its kernels.
+        set_source_files_properties(cpu/linear.cpp cpu/resize.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
     endif ()
+    extattn_compile_together(extattn_runtime)
     return()
 endif ()
 
@@ -60,3 +63,4 @@ if (EXTATTN_CUDA)
     # The runtime's reference to it is weak, which alone takes nothing out of a library.
     target_link_libraries(extattn_runtime PRIVATE -Wl,-u,extattn_gpu_target extattn_cuda ${CMAKE_DL_LIBS})
 endif ()
+extattn_compile_together(extattn_runtime)

@@ -3,7 +3,8 @@ if (CMAKE_CROSSCOMPILING)
     set(INSTALL_GTEST OFF)
     set(CMAKE_POLICY_VERSION_MINIMUM 3.10)
     add_subdirectory("${GOOGLETEST_SOURCE_DIR}" googletest SYSTEM EXCLUDE_FROM_ALL)
-    target_compile_options(gtest PRIVATE -w)
+    target_compile_options(gtest PRIVATE -w -O0)
+    target_compile_options(gmock PRIVATE -O0)
     set(CMAKE_GTEST_DISCOVER_TESTS_DISCOVERY_MODE PRE_TEST)
 else ()
     find_package(GTest REQUIRED)
@@ -12,12 +13,18 @@ include(GoogleTest)
 
 add_library(extattn_test_support STATIC support/attention_case.cpp support/reference.cpp)
 target_link_libraries(extattn_test_support PUBLIC extattn_internals GTest::gmock GTest::gtest_main)
+extattn_optimise_lightly(extattn_test_support)
+# Most of a test's time goes on the reference, which is not what the sanitizers are there to check.
+set_source_files_properties(support/reference.cpp PROPERTIES
+    COMPILE_OPTIONS "-O2;$<$<BOOL:${EXTATTN_SANITIZE}>:-fno-sanitize=all;-U_GLIBCXX_ASSERTIONS>")
 
 if (EXTATTN_FIXED_POINT)
     add_subdirectory(hexagon)
+    extattn_compile_together(extattn_test_support)
     return()
 endif ()
 target_sources(extattn_test_support PRIVATE support/cpu_target.cpp)
+extattn_compile_together(extattn_test_support)
 
 # The tests that also run on a GPU.
 add_library(attention_tests OBJECT
@@ -60,6 +67,10 @@ endif ()
 if (EXTATTN_BUILD_CLASSIFIER)
     add_subdirectory(fuzz)
     add_subdirectory(pipelines)
+endif ()
+if (TARGET allocation_test)
+    extattn_optimise_lightly(allocation_test)
+    extattn_compile_together(allocation_test)
 endif ()
 
 # Only so that clang-tidy knows how to compile it.

@@ -1,6 +1,7 @@
 #include "generators/schedules/blocks.h"
 
 #include "generators/schedules/epilogues.h"
+#include "generators/schedules/loops.h"
 #include "generators/schedules/partials.h"
 
 namespace extattn::schedules {
@@ -17,13 +18,7 @@ using Halide::Stage;
 using Halide::TailStrategy;
 using Halide::Var;
 
-const Var lane{"lane"};
-const Var tile_row{"tile_row"};
 const Var tile_vector{"tile_vector"};
-
-constexpr TailStrategy kGuard = TailStrategy::GuardWithIf;
-// The runtime pads the memory, or gives only whole tiles.
-constexpr TailStrategy kPadded = TailStrategy::RoundUp;
 
 // Four rows are under way at once, to hide the operation's latency.
 void down_rows(const Func& user, const Reduction& reduction) {

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "generators/schedules/loops.h"
 #include "generators/schedules/partials.h"
 
 namespace extattn::schedules {
@@ -18,13 +19,6 @@ using Halide::RVar;
 using Halide::Stage;
 using Halide::TailStrategy;
 using Halide::Var;
-
-const Var lane{"lane"};          // a column within a tile or vector
-const Var tile_row{"tile_row"};  // a row within a tile or group
-
-constexpr TailStrategy kGuard = TailStrategy::GuardWithIf;
-// For buffers that the runtime pads to whole panels.
-constexpr TailStrategy kPadded = TailStrategy::RoundUp;
 
 // LLVM takes a vector apart unless its width is a power of two, so 48 columns become 3 x 16.
 Stage vectorise(Stage stage, const Var& var, int width) {

@@ -16,7 +16,7 @@ using std::size_t;
 using std::uint32_t;
 using std::uint8_t;
 
-constexpr const char* kDamaged = "the BMP is truncated or damaged";
+constexpr const char* kDamagedBmp = "the BMP is truncated or damaged";
 constexpr size_t kFileHeaderBytes = 14;
 constexpr size_t kOldestHeaderBytes = 12;
 
@@ -37,7 +37,7 @@ constexpr std::array kMasksOf32Bits{kBgr,
                                     Masks{0xFF000000, 0xFF00, 0xFF, 0xFF0000}};
 
 void read_exactly(InputFile& file, size_t offset, void* into, size_t bytes) {
-  if (offset + bytes > file.size()) throw Error(kDamaged);
+  if (offset + bytes > file.size()) throw Error(kDamagedBmp);
   file.read(offset, into, bytes);
 }
 
@@ -73,7 +73,7 @@ Header read_header(InputFile& file) {
     header.colour_bytes = 3;
   } else {
     constexpr std::array<size_t, 6> versions{40, 52, 56, 64, 108, 124};
-    if (std::ranges::count(versions, header.bytes) == 0) throw Error(kDamaged);
+    if (std::ranges::count(versions, header.bytes) == 0) throw Error(kDamagedBmp);
     const std::int64_t height = read_at<std::int32_t>(file, 22);
     header.width = read_at<uint32_t>(file, 18);
     header.height = std::abs(height);
@@ -196,7 +196,7 @@ Bitmap read_runs(InputFile& file, const Header& header) {
     if (count > 0) {
       std::fill_n(run.begin(), count, value);
     } else if (value == kEndOfImage) {
-      throw Error(kDamaged);
+      throw Error(kDamagedBmp);
     } else if (value == kEndOfLine) {
       x = 0;
       ++y;

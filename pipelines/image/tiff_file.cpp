@@ -17,7 +17,7 @@ using std::size_t;
 using std::uint16_t;
 using std::uint32_t;
 
-constexpr const char* kDamaged = "the TIFF is truncated or damaged";
+constexpr const char* kDamagedTiff = "the TIFF is truncated or damaged";
 constexpr size_t kMaxPieceBytes = size_t{1} << 31;
 
 // The warnings that mean lost pixels. python/extattn/_image_files/libtiff.py has the same.
@@ -50,7 +50,7 @@ TiffFile::TiffFile(const InputFile& file) {
   // "m" reads the file in place of mapping it, so one that shrinks meanwhile cannot fault.
   tiff_ = TIFFOpen(file.path().c_str(), "rm");
   if (tiff_ == nullptr && errno == ENOMEM) throw std::bad_alloc();
-  if (tiff_ == nullptr) throw Error(kDamaged);
+  if (tiff_ == nullptr) throw Error(kDamagedTiff);
 }
 
 void TiffFile::require_whole(const std::function<bool()>& decode) {
@@ -62,7 +62,7 @@ void TiffFile::require_whole(const std::function<bool()>& decode) {
   if (cause.contains("not configured")) {
     throw Error("cannot decode the TIFF: " + cause);
   }
-  throw Error(cause.empty() ? kDamaged : kDamaged + (": " + cause));
+  throw Error(cause.empty() ? kDamagedTiff : kDamagedTiff + (": " + cause));
 }
 
 void TiffFile::for_each_run(unsigned samples, const std::function<void(const Run&)>& use) const {
@@ -75,7 +75,7 @@ void TiffFile::for_each_run(unsigned samples, const std::function<void(const Run
   const size_t line_bytes = is_tiled ? TIFFTileRowSize64(tiff_) : TIFFScanlineSize64(tiff_);
   if (bytes > kMaxPieceBytes) throw Error("a strip or tile is past the limit of 2 GiB");
   if (across == 0 || down == 0 || line_bytes == 0 || bytes / line_bytes < std::min(down, height)) {
-    throw Error(kDamaged);
+    throw Error(kDamagedTiff);
   }
   const Buffer piece = allocate(bytes);
   const bool is_planar = field<uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;

@@ -42,7 +42,8 @@ def _readers_folder(home, tmp_path, monkeypatch):
     programs = [home / ".local/bin", Path(sys.executable).parent, os.environ["PATH"]]
     monkeypatch.setenv("PATH", os.pathsep.join(map(str, programs)))
     monkeypatch.setenv("HOME", str(home))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(home / ".cache"))
+    # The group deploy compiles OpenVINO's extension into the same cache.
+    monkeypatch.setenv("XDG_CACHE_HOME", str(BIN.parent / "cache"))
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
     monkeypatch.setenv("EXTATTN_GENERATORS_DIR", str(BIN))
     monkeypatch.chdir(tmp_path)

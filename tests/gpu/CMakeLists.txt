@@ -10,6 +10,8 @@ if (EXTATTN_BUILD_CLASSIFIER)
     target_sources(cuda_driver_test PRIVATE classifier_reset_test.cpp)
     target_link_libraries(cuda_driver_test PRIVATE extattn_classifier)
 endif ()
+extattn_optimise_lightly(cuda_driver_test)
+extattn_compile_together(cuda_driver_test)
 gtest_discover_tests(cuda_driver_test WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 
 # Its device keeps the linker from taking CUDA's out of the library.
@@ -17,3 +19,4 @@ add_executable(ptx_test EXCLUDE_FROM_ALL
     emulator/device.cpp emulator/parser.cpp emulator/semantics.cpp emulator/warps.cpp)
 target_link_libraries(ptx_test PRIVATE attention_tests)
 add_dependencies(ptx_test extattn_cuda_objects)
+extattn_compile_together(ptx_test)

@@ -2,6 +2,8 @@ target_sources(extattn_test_support PRIVATE fixed_target.cpp)
 
 add_executable(fixed_point_test fixed_point_test.cpp hvx_lock_test.cpp quantised_test.cpp)
 target_link_libraries(fixed_point_test PRIVATE extattn_test_support)
+extattn_optimise_lightly(fixed_point_test)
+extattn_compile_together(fixed_point_test)
 gtest_discover_tests(fixed_point_test NO_PRETTY_VALUES)
 
 if (TARGET extattn_scalar)

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from dataclasses import replace
 
 from modelled import BUILD, Call, packets
 
@@ -11,7 +12,8 @@ VIT_BASE = Call(8, 197, 768, 64)
 def test_vit_base_reaches_80_multiply_adds_a_packet_and_20_times_the_scalar_schedule():
     in_vectors = packets(VIT_BASE)
     assert 80 <= VIT_BASE.multiply_adds / in_vectors <= 256
-    assert packets(VIT_BASE, "scalars") >= 20 * in_vectors
+    # A fifth of the tokens is enough to pass that, and quicker to trace.
+    assert packets(replace(VIT_BASE, tokens=40), "scalars") >= 20 * in_vectors
 
 
 def test_shared_narrow_heads_reach_20_multiply_adds_a_packet():

@@ -4,12 +4,13 @@ import json
 import os
 import re
 import sys
+import tarfile
 import venv
 from pathlib import Path
 
 import numpy as np
 import pytest
-from installing import QUICK_BUILD, run
+from installing import BUILT_GENERATORS, QUICK_BUILD, run
 from PIL import Image
 
 from paths import CAT
@@ -24,15 +25,15 @@ print(extattn.Classifier()(numpy.load(sys.argv[1]), top=1)[0].label)
 def install(requirement, folder):
     venv.create(folder, with_pip=True)
     python = folder / "bin/python"
-    run(python, "-m", "pip", "install", requirement)
+    run(python, "-m", "pip", "install", "--no-compile", requirement)
     return python
 
 
 @pytest.fixture(scope="module")
 def wheel(repository, tmp_path_factory):
-    """Built from the sdist alone, generators included, as pip would build it."""
+    """Built from the sdist alone, as pip would build it, but with the checkout's generators."""
     folder = tmp_path_factory.mktemp("dist")
-    options = {"CMAKE_ARGS": " ".join(QUICK_BUILD)}
+    options = {"CMAKE_ARGS": " ".join([*QUICK_BUILD, BUILT_GENERATORS])}
     run(sys.executable, "-m", "build", "--outdir", folder, repository, cwd=folder, env=options)
     assert len(list(folder.glob("extattn-*.tar.gz"))) == 1
     (found,) = folder.glob("extattn-*.whl")
@@ -57,6 +58,15 @@ def assert_classifies(python, folder):
 
 def test_the_wheel_classifies_with_the_model_inside(python, tmp_path):
     assert_classifies(python, tmp_path)
+
+
+def test_the_sdist_has_the_generators_sources(repository, wheel):
+    (sdist,) = wheel.parent.glob("extattn-*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        held = {name.partition("/")[2] for name in archive.getnames()}
+    needed = {*run("git", "ls-files", "generators", "cmake", cwd=repository).split()}
+    assert "generators/kernels/cpu/network.cpp" in needed
+    assert needed <= held
 
 
 def test_pip_takes_it_from_git(repository, wheel):

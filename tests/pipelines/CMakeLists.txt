@@ -1,5 +1,6 @@
 add_executable(classifier_api_test classifier_api_test.cpp)
 target_link_libraries(classifier_api_test PRIVATE extattn_classifier extattn_test_support)
+extattn_optimise_lightly(classifier_api_test)
 gtest_discover_tests(classifier_api_test WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 
 if (TARGET allocation_test)
