@@ -23,7 +23,7 @@ _MOBILEVIT = "mobilevit_xs"
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = pretrained.make_parser("bench/cnns", __doc__, seconds=0.7)
+    parser = pretrained.make_parser("bench/cnns", __doc__, seconds=0.7, rounds=21)
     task = parser.add_mutually_exclusive_group()
     task.add_argument("--photos", type=Path, help="measure agreement with f32 on this folder")
     task.add_argument("--families", action="store_true", help="set ViTs, hybrids and CNNs together")

@@ -17,13 +17,16 @@ from . import in_onnx
 from .cases import aligned
 from .command import ROOT, measured, run, show
 from .originals import Original
-from .runner import OURS, PRECISIONS, Runner, keep_freed_memory, time_bursts
+from .runner import OURS, PRECISIONS, ROUNDS, Runner, keep_freed_memory, time_bursts
 
 
-def make_parser(command: str, description: str | None, seconds: float) -> argparse.ArgumentParser:
+def make_parser(
+    command: str, description: str | None, seconds: float, rounds: int = ROUNDS
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=command, description=description)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=seconds, help="for each library and model")
+    parser.add_argument("--rounds", type=int, default=rounds, help="the turns that each one takes")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure here")
     return parser
 
@@ -69,7 +72,7 @@ def measure_speed(
     # The report knows a whole model by this ending.
     name, threads = f"{short_name(model)}-model", options.threads
     runners = list(_runners(folder, threads, is_cnn))
-    bursts = time_bursts(runners, options.seconds, lambda: None)
+    bursts = time_bursts(runners, options.seconds, lambda: None, options.rounds)
     want = np.asarray(runners[0].call())
     for r in runners:
         yield measured("time", name, bursts[r.name], r.precision, threads, r.library)

@@ -8,6 +8,7 @@ from typing import Any
 
 OURS = "extattn"
 IN_A_GRAPH = " in a graph"
+ROUNDS = 7
 
 # Widest first.
 PRECISIONS = ("f32", "bf16", "int8")
@@ -45,10 +46,9 @@ def _wait_until_idle() -> None:
 
 
 def time_bursts(
-    runners: list[Runner], seconds: float, wait: Callable[[], None]
+    runners: list[Runner], seconds: float, wait: Callable[[], None], rounds: int = ROUNDS
 ) -> dict[str, list[float]]:
     """The microseconds of a call in each of several bursts, which the runners take in turn."""
-    rounds = 7
 
     def burst(runner: Runner, calls: int) -> float:
         wait()
