@@ -7,6 +7,8 @@ set(CMAKE_C_COMPILER "${ZIG}" cc -target hexagon-linux-musl -mcpu=hexagonv66)
 set(CMAKE_CXX_COMPILER "${ZIG}" c++ -target hexagon-linux-musl -mcpu=hexagonv66)
 # Debian 12's qemu gives a load stale bytes where a wider store in its packet overlaps it.
 add_compile_options("SHELL:-mllvm -slot1-store-slot0-load=false")
+# zig would otherwise spend much of its time on debug information.
+add_compile_options($<$<CONFIG:Release>:-g0>)
 set(extattn_linker "${ZIG}" ld.lld)
 find_program(CMAKE_OBJCOPY NAMES llvm-objcopy llvm-objcopy-19 REQUIRED)
 # zig has its own libraries, and the host's are of no use.
