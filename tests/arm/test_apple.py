@@ -1,6 +1,5 @@
 """Links the library for macOS with no Mac: zig has its headers, and LLVM has a Mach-O linker."""
 
-import json
 import re
 import shlex
 import subprocess
@@ -22,24 +21,29 @@ def run(*command):
     return done.stdout
 
 
-def compile_for_macos(entry, folder):
-    """As the build for ARM Linux compiles it, but with the headers of Apple's kernels."""
-    options = re.findall(r"(?<= )(?:-isystem ?|-[DIf]|-std=)\S+", entry["command"])
+def runtime_commands():
+    """Those of the build for ARM Linux."""
+    listing = run("ninja", "-C", LINUX, "-t", "commands", "extattn_runtime")
+    return [line for line in listing.splitlines() if re.search(r"runtime\.dir/\S+ -c ", line)]
+
+
+def compile_for_macos(command, folder):
+    """With the command's options, but the headers of Apple's kernels."""
+    options = re.findall(r"(?<= )(?:-isystem ?|-[DIf]|-std=)\S+", command)
     options.remove("-fno-gnu-unique")  # only GCC has it
-    made = folder / (Path(entry["file"]).relative_to(ROOT).as_posix().replace("/", "_") + ".o")
+    source = Path(shlex.split(command)[-1])
+    made = folder / f"{source.name}.o"
     run(
         *(ZIG / "zig", "c++", "-target", "aarch64-macos", "-O0", "-g0", "-fno-sanitize=all"),
         *("-isystem", APPLE / "generators/compiled", *shlex.split(" ".join(options))),
-        *("-c", entry["file"], "-o", made),
+        *("-c", source, "-o", made),
     )
     return made
 
 
 def test_the_runtime_and_the_kernels_link_with_nothing_left_undefined(tmp_path):
-    entries = json.loads((LINUX / "compile_commands.json").read_text())
-    runtime = [entry for entry in entries if "/extattn_runtime.dir/" in entry["output"]]
     with ThreadPoolExecutor(2) as pool:
-        objects = list(pool.map(lambda entry: compile_for_macos(entry, tmp_path), runtime))
+        objects = list(pool.map(lambda each: compile_for_macos(each, tmp_path), runtime_commands()))
     undefined = set(run("llvm-nm-19", "-j", "--undefined-only", *objects).split())
     library, system = tmp_path / "libextattn.dylib", tmp_path / "libSystem.tbd"
     # LLVM 19 cannot read the name of Apple's newest architecture.
