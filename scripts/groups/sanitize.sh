@@ -8,5 +8,6 @@ for preset in asan tsan; do
     ctest --preset $preset --parallel "$(nproc)"
 done
 pytest tests/sanitize
-# The command, on good and bad files. Its other tests measure time or memory, which ASan changes.
-EXTATTN_BUILD=$root/build/asan pytest tests/pipelines/test_{command,images,inside,model_file,network}.py
+# The command, on good and bad files. Its other tests turn on time or memory, which ASan changes.
+EXTATTN_BUILD=$root/build/asan pytest tests/pipelines/test_{command,images,inside,model_file,network}.py \
+    -k 'not progress_bar and not bench_times'
