@@ -114,6 +114,7 @@ def _whole_models(photos: Path | None, labelled: Path | None) -> dict[str, Step]
         "deployed-1-thread": _command("deployed", "--threads", "1"),
         "deployed-default-threads": _command("deployed"),
         "cnns-1-thread": _command("cnns"),
+        "cnns-2-threads": _command("cnns", "--threads", "2"),
         "families": _command("cnns", "--families"),
         "vits-1-thread": _command("vits"),
         "vits-2-threads": _command("vits", "--threads", "2"),
