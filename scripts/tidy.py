@@ -73,11 +73,12 @@ def faults_in(*arguments: str | Path) -> str:
 def faults_together(batch: Batch, options: list[str]) -> str:
     with tempfile.TemporaryDirectory() as folder:
         text = Path(folder, f"batch{batch.files[0].suffix}")
-        text.write_text("".join(file.read_text() for file in batch.files))
+        # The check for a header that is included twice starts afresh after any #undef.
+        text.write_text("#undef END_OF_A_FILE\n".join(file.read_text() for file in batch.files))
         entry = {"directory": folder, "file": str(text), "arguments": [*batch.words, str(text)]}
         Path(folder, "compile_commands.json").write_text(json.dumps([entry]))
         Path(folder, ".clang-tidy").write_text(config_of(batch.files[0].parent))
-        return faults_in("-p", folder, "--checks=-readability-duplicate-include", *options, text)
+        return faults_in("-p", folder, *options, text)
 
 
 def check(batch: Batch, build: Path, options: list[str]) -> bool:
