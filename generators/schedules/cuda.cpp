@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "generators/schedules/load_ahead.h"
+#include "generators/schedules/loops.h"
 #include "generators/schedules/partials.h"
 #include "generators/schedules/resident_buffers.h"
 #include "generators/schedules/tensor_cores.h"
@@ -37,12 +38,8 @@ constexpr int kVector = kGpuVector;
 // A warp multiplies squares of this side. See tensor_cores.h.
 constexpr int kUnit = 16;
 
-constexpr TailStrategy kGuard = TailStrategy::GuardWithIf;
-constexpr TailStrategy kPadded = TailStrategy::RoundUp;
-
 const Var block{"block"};
 const Var thread{"thread"};
-const Var lane{"lane"};
 const Var part{"part"};
 const Var own_row{"own_row"};
 

@@ -5,6 +5,7 @@
 
 #include "generators/schedules/floats_in_integers.h"
 #include "generators/schedules/hvx_instructions.h"
+#include "generators/schedules/loops.h"
 #include "generators/schedules/partials.h"
 
 namespace extattn::schedules {
@@ -17,15 +18,8 @@ using Halide::Func;
 using Halide::MemoryType;
 using Halide::RVar;
 using Halide::TailStrategy;
-using Halide::Var;
-
-const Var lane{"lane"};
-const Var tile_row{"tile_row"};
 
 constexpr int kVectorBytes = kFixedLanes * 4;
-
-// The runtime pads every matrix to whole vectors and tiles.
-constexpr TailStrategy kPadded = TailStrategy::RoundUp;
 
 // Narrow rows are only a few vectors, so it takes several to fill the packets.
 constexpr int kRowsTogether = 8;

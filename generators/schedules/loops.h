@@ -1,4 +1,4 @@
-// The loops and tails that the CPUs' schedules share.
+// The loops and tails that the schedules share.
 #pragma once
 
 #include <Halide.h>
