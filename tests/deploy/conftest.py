@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from extattn.onnx import running
-from paths import BIN
+from paths import SHARED_CACHE
 
 
 @pytest.fixture(autouse=True)
@@ -18,5 +18,5 @@ def _short_timings(monkeypatch):
 @pytest.fixture(autouse=True, scope="session")
 def _own_cache():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(BIN.parent / "cache"))
+        patch.setenv("XDG_CACHE_HOME", str(SHARED_CACHE))
         yield

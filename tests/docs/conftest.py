@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from paths import BIN, CAT, ROOT
+from paths import BIN, CAT, ROOT, SHARED_CACHE
 
 
 @pytest.fixture(scope="session")
@@ -42,8 +42,7 @@ def _readers_folder(home, tmp_path, monkeypatch):
     programs = [home / ".local/bin", Path(sys.executable).parent, os.environ["PATH"]]
     monkeypatch.setenv("PATH", os.pathsep.join(map(str, programs)))
     monkeypatch.setenv("HOME", str(home))
-    # The group deploy compiles OpenVINO's extension into the same cache.
-    monkeypatch.setenv("XDG_CACHE_HOME", str(BIN.parent / "cache"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(SHARED_CACHE))
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
     monkeypatch.setenv("EXTATTN_GENERATORS_DIR", str(BIN))
     monkeypatch.chdir(tmp_path)
