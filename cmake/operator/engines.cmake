@@ -53,7 +53,7 @@ function(extattn_add_autoscheduled_engine)
         list(APPEND parameters ${name}=${op_${name}})
     endforeach ()
     extattn_generate(${operator} ${operator}_extattn_whole_operator WITH_RUNTIME PROGRAM extattn_generator
-        GENERATOR whole_operator EMIT object FEATURES ${op_features} PARAMETERS ${parameters})
+        GENERATOR whole_operator FEATURES ${op_features} PARAMETERS ${parameters})
     extattn_add_runtime_sources(cpu/autoscheduled.cpp)
 endfunction()
 
@@ -67,20 +67,21 @@ endfunction()
 
 function(extattn_add_hexagon_engine)
     extattn_rename_hvx_symbols(after_generating ${operator}_extattn)
-    set(includes "")
+    # Unlike Halide's headers, it stays as it is when a tile changes, and so does all that includes it.
+    extattn_generate_signatures(${operator} extattn_fixed_point_generator)
+    set(header "#pragma once\n\n#include \"extattn_fixed_point_generator_signatures.h\"\n")
     foreach (kernel IN LISTS EXTATTN_FIXED_POINT_KERNELS)
         set(name ${operator}_extattn_fixed_${kernel})
-        set(generator PROGRAM extattn_fixed_point_generator GENERATOR ${kernel} FEATURES ${EXTATTN_hexagon_FEATURES})
         set(parameters "")
         if (kernel STREQUAL "linear")
             set(parameters ${EXTATTN_hexagon_SCHEDULE})
         endif ()
-        # Apart, so that a new tile leaves the header, and all that includes it, as they are.
-        extattn_generate(${operator} ${name} ${generator} EMIT c_header)
-        extattn_generate(${operator} ${name} ${generator} EMIT object PARAMETERS ${parameters})
-        string(APPEND includes "#include \"${name}.h\"\n#define extattn_fixed_${kernel} ${name}\n")
+        extattn_generate(${operator} ${name} PROGRAM extattn_fixed_point_generator GENERATOR ${kernel}
+            FEATURES ${EXTATTN_hexagon_FEATURES} PARAMETERS ${parameters})
+        string(APPEND header "extern \"C\" extattn::signatures::${kernel} ${name};\n"
+            "#define extattn_fixed_${kernel} ${name}\n")
     endforeach ()
-    file(CONFIGURE OUTPUT "${output_dir}/fixed_kernels.h" CONTENT "#pragma once\n\n${includes}")
+    file(CONFIGURE OUTPUT "${output_dir}/fixed_kernels.h" CONTENT "${header}")
     file(GLOB sources RELATIVE "${root}/runtime" "${root}/runtime/hexagon/*.cpp")
     extattn_add_runtime_sources(${sources})
     # Keeps _Float16, which v66 lacks, out of HalideRuntime.h.

@@ -60,24 +60,23 @@ class CpuTables {
   }
 
   void print() {
-    // Each kernel's signature is taken from a generated header, which no parameter has a say in.
-    std::string includes;
-    const auto declare = [&](const std::string& kind, const Names& kernels,
-                             const std::string& parameters) {
+    const auto declare = [&](const std::string& kind, const Names& kernels) {
       std::string members;
-      for (const std::string& kernel : kernels) {
-        command(library_, signature(kernel), kernel, "c_header", {}, {parameters});
-        includes += "#include \"" + signature(kernel) + ".h\"\n";
-        members += "  decltype(&" + signature(kernel) + ") " + kernel + ";\n";
-      }
+      for (const std::string& kernel : kernels)
+        members += join({"  signatures::", kernel, "* ", kernel, ";\n"}, "");
       set_variable(kind + "_members", members);
     };
-    declare("tiled", kTiledKernels, "activations=false");
-    declare("attend", {"attend"}, "");
-    declare("set", kSetKernels, "numbers=bf16");
-    declare("target", kTargetKernels + network_kernels_, "");
-    declare("weigh", {"weigh"}, "");
-    set_variable("weigh_signature", signature("weigh"));
+    declare("tiled", kTiledKernels);
+    declare("attend", {"attend"});
+    declare("set", kSetKernels);
+    declare("target", kTargetKernels + network_kernels_);
+    Names programs{kProgram};
+    if (!network_kernels_.empty()) programs.emplace_back(kNetworkProgram);
+    std::string includes;
+    for (const std::string& program : programs) {
+      commands_ += join({"extattn_generate_signatures(", library_, program, ")\n"});
+      includes += "#include \"" + program + "_signatures.h\"\n";
+    }
     set_variable("cpu_includes", includes);
     set_variable("declarations", declarations_);
     set_variable("product_tables", products_);
@@ -86,29 +85,22 @@ class CpuTables {
   }
 
  private:
+  static constexpr const char* kProgram = "extattn_generator";
+  static constexpr const char* kNetworkProgram = "extattn_network_generator";
+
   static std::string braced(const Names& entries) { return "{" + join(entries, ", ") + "}"; }
-
-  [[nodiscard]] std::string signature(const std::string& generator) const {
-    return prefix_ + "_" + generator + "_signature";
-  }
-
-  void command(const std::string& library, const std::string& name, const std::string& generator,
-               const std::string& emit, const Names& features, const Names& parameters) {
-    const char* const program =
-        has(kNetworkKernels, generator) ? "extattn_network_generator" : "extattn_generator";
-    commands_ +=
-        join({"extattn_generate(", library, name, "PROGRAM", program, "GENERATOR", generator,
-              "EMIT", emit, "FEATURES", join(features), "PARAMETERS", join(parameters), ")\n"});
-  }
 
   // Gives its entry in a table.
   std::string compile(const std::string& kernel, const std::string& generator,
                       const std::string& suffix, const Names& features, const Names& parameters) {
     if (build_->kernels && !has(*build_->kernels, kernel)) return "nullptr";
     const std::string name = prefix_ + "_" + kernel + "_" + suffix;
-    command(build_->library, name, generator, "object",
-            build_->target.features + features + Names{"large_buffers"}, parameters);
-    declarations_ += "decltype(" + signature(generator) + ") " + name + ";\n";
+    const char* const program = has(kNetworkKernels, generator) ? kNetworkProgram : kProgram;
+    const Names all_features = build_->target.features + features + Names{"large_buffers"};
+    commands_ +=
+        join({"extattn_generate(", build_->library, name, "PROGRAM", program, "GENERATOR",
+              generator, "FEATURES", join(all_features), "PARAMETERS", join(parameters), ")\n"});
+    declarations_ += "extattn::signatures::" + generator + " " + name + ";\n";
     return name;
   }
 
