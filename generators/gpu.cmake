@@ -41,7 +41,12 @@ function(extattn_add_gpu_kernels api)
     foreach (kind IN ITEMS Attention Gradient Layer)
         string(TOUPPER ${kind} KIND)
         string(APPEND tile_tables "inline constexpr ${kind}Kernels k${kind}Tiles[] = {\n")
-        foreach (tile IN LISTS EXTATTN_GPU_${KIND}_TILES)
+        set(tiles ${EXTATTN_GPU_${KIND}_TILES})
+        # OpenCL takes seconds to compile a tile. It tests large inputs, and the emulator every tile.
+        if (api STREQUAL opencl)
+            list(GET tiles -1 tiles)
+        endif ()
+        foreach (tile IN LISTS tiles)
             string(REGEX MATCH "^([0-9]+)x([0-9]+)x([0-9]+)$" tile "${tile}")
             set(entries "{${CMAKE_MATCH_1}, ${CMAKE_MATCH_2}, ${CMAKE_MATCH_3}}")
             set(parameters

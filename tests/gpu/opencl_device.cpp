@@ -109,8 +109,7 @@ class OpenClDevice final : public Device {
     return check(result, "find a kernel");
   }
 
-  // The least shared memory of any GPU that CUDA's kernels run on, and few enough multiprocessors
-  // that small tests meet the large tiles too.
+  // The least shared memory of any GPU that CUDA's kernels run on.
   Properties properties_{{"OpenCL on the CPU"}, 2, size_t{99} << 10};
   cl_device_id device_ = nullptr;
   cl_context context_ = nullptr;
