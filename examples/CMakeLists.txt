@@ -10,7 +10,7 @@ add_test(NAME example_cpp COMMAND example_cpp)
 # A third from EA, and from self-attention the mean of the remainder, which is 1, 0, 1.
 set_tests_properties(example_cpp PROPERTIES PASS_REGULAR_EXPRESSION "middle token: 1.0000")
 
-if (extattn_arch STREQUAL "x86")
+if (extattn_arch STREQUAL "x86" AND NOT EXTATTN_SANITIZE)
     # The schedule is from: python -m extattn tune --tokens 400 --channels 20 --slots 10
     extattn_add_operator(patches TOKENS 400 CHANNELS 20 SLOTS 10 SCHEDULE patches-avx512.schedule)
     add_executable(example_tuned tuned_operator.c)
