@@ -1,12 +1,13 @@
 """Runs clang-tidy on the files named on standard input, with a build's compile commands.
 
-Most of a file's time goes on its headers, so the files of a target are checked as one text.
-They are copied into it, because the analyser and several checks skip what is only included.
+Most of a file's time goes on its headers, so files with the same options are checked as one
+text. They are copied into it, since the analyser and several checks skip what is only included.
 """
 
 import argparse
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -17,13 +18,15 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-FILES_IN_A_BATCH = 24
+ROOT = Path(__file__).resolve().parents[1]
+FILES_IN_A_BATCH = 32
+ENTRY_POINT = re.compile(r"\bint (main|LLVMFuzzerTestOneInput)\(")
 
 
 @dataclass(frozen=True)
 class Command:
-    target: str
-    words: tuple[str, ...]  # without the input and the output
+    words: tuple[str, ...]  # without the input, the output, optimisation and headers' folders
+    include_options: tuple[str, ...]
 
 
 @dataclass
@@ -32,14 +35,16 @@ class Batch:
     words: tuple[str, ...] = ()
 
 
+def command_in(line: str) -> Command:
+    words = shlex.split(line.partition(" -o ")[0].replace(" -isystem ", " -isystem"))
+    includes = [word for word in words if word.startswith(("-I", "-isystem"))]
+    rest = [word for word in words if word not in includes and not word.startswith(("-O", "-fPI"))]
+    return Command(tuple(rest), tuple(includes))
+
+
 def commands_in(build: Path) -> dict[Path, Command]:
-    return {
-        Path(entry["file"]): Command(
-            entry["output"].partition(".dir/")[0],
-            tuple(shlex.split(entry["command"].partition(" -o ")[0])),
-        )
-        for entry in json.loads((build / "compile_commands.json").read_text())
-    }
+    entries = json.loads((build / "compile_commands.json").read_text())
+    return {Path(entry["file"]): command_in(entry["command"]) for entry in entries}
 
 
 @cache
@@ -48,20 +53,28 @@ def config_of(folder: Path) -> str:
     return subprocess.check_output(command, text=True)
 
 
+def part_of(file: Path) -> str:
+    """The fixed-point generators register the same names as the CPU's."""
+    path = file.relative_to(ROOT)
+    return "fixed" if path.is_relative_to("generators/kernels/fixed") else path.parts[0]
+
+
 def batches_of(files: list[Path], build: Path) -> list[Batch]:
     commands = commands_in(build)
     alike = defaultdict(list)
     alone = []
     for file in files:
-        if file in commands:
-            alike[commands[file], config_of(file.parent)].append(file)
+        if file in commands and not ENTRY_POINT.search(file.read_text()):
+            alike[commands[file].words, part_of(file), config_of(file.parent)].append(file)
         else:
             alone.append(Batch([file]))
-    joined = [
-        Batch(group[first : first + FILES_IN_A_BATCH], command.words)
-        for (command, _), group in alike.items()
-        for first in range(0, len(group), FILES_IN_A_BATCH)
-    ]
+    joined = []
+    for (words, *_), group in alike.items():
+        includes = dict.fromkeys(each for file in group for each in commands[file].include_options)
+        joined += [
+            Batch(group[first : first + FILES_IN_A_BATCH], (*words, *includes))
+            for first in range(0, len(group), FILES_IN_A_BATCH)
+        ]
     return sorted(joined + alone, key=lambda batch: -len(batch.files))
 
 
@@ -82,11 +95,15 @@ def faults_together(batch: Batch, options: list[str]) -> str:
 
 
 def check(batch: Batch, build: Path, options: list[str]) -> bool:
-    if len(batch.files) > 1 and not faults_together(batch, options):
+    if len(batch.files) > 1 and not (together := faults_together(batch, options)):
         return True
     # Apart, a fault has its file's name, and two files' private names cannot clash.
     apart = "".join(faults_in("-p", build, *options, file) for file in batch.files)
     print(apart, end="")
+    if len(batch.files) > 1 and not apart:
+        print(
+            f"These files are clean, but had to be checked one by one, which is slow:\n{together}"
+        )
     return not apart
 
 

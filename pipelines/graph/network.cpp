@@ -84,9 +84,11 @@ size_t Network::workspace_bytes(const Team& team) const {
 
 Rows<float> Network::rows_of(const Pass& pass, TensorId tensor, size_t image) const {
   const auto [offset, stride] = plan_.places[tensor];
-  // No layer writes to the input.
+  // No layer writes to the input, and a pass that is only measured never comes here.
+  // NOLINTBEGIN(clang-analyzer-core.NullPointerArithm)
   float* const start = tensor == Graph::kInput ? const_cast<float*>(pass.input)
                                                : pass.tensors + (offset * pass.images);
+  // NOLINTEND(clang-analyzer-core.NullPointerArithm)
   return Rows<float>{start, stride}.from(image * graph_.tensors[tensor].rows());
 }
 

@@ -12,7 +12,7 @@ namespace {
 
 using runtime::Filter;
 using runtime::Rows;
-using Bytes = std::vector<std::uint8_t>;
+using Levels = std::vector<std::uint8_t>;
 
 double kernel_at(Filter filter, double x) {
   if (filter == Filter::bilinear) return std::max(0.0, 1 - x);
@@ -21,9 +21,9 @@ double kernel_at(Filter filter, double x) {
 }
 
 // Resamples the middle axis of [outer, inputs, inner].
-Bytes resample(const Bytes& from, size_t inputs, size_t outputs, size_t inner, Filter filter) {
+Levels resample(const Levels& from, size_t inputs, size_t outputs, size_t inner, Filter filter) {
   const double scale = static_cast<double>(inputs) / static_cast<double>(outputs);
-  Bytes to(from.size() / inputs * outputs);
+  Levels to(from.size() / inputs * outputs);
   for (size_t i = 0; i < to.size(); ++i) {
     const size_t outer = i / inner / outputs;
     const double centre = (static_cast<double>(i / inner % outputs) + 0.5) * scale;
@@ -42,8 +42,8 @@ Bytes resample(const Bytes& from, size_t inputs, size_t outputs, size_t inner, F
 
 class Pixels : public OnEachTarget {
  protected:
-  Bytes random_pixels(size_t count) {
-    Bytes bytes(count * kColours);
+  Levels random_pixels(size_t count) {
+    Levels bytes(count * kColours);
     for (std::uint8_t& byte : bytes) byte = static_cast<std::uint8_t>(between(0, 255));
     return bytes;
   }
@@ -58,8 +58,8 @@ TEST_P(Pixels, ResizeIsWithinOneLevelAlongEachAxis) {
     // Shrinking far has a kernel of its own.
     const size_t inputs = size_near_a_tile() + (trial % 5 == 0 ? 32 * outputs : 0);
     const size_t across = between(1, 24);
-    const Bytes image = random_pixels(inputs * across);
-    const Bytes want = resample(image, inputs, outputs, (along_x ? 1 : across) * kColours, filter);
+    const Levels image = random_pixels(inputs * across);
+    const Levels want = resample(image, inputs, outputs, (along_x ? 1 : across) * kColours, filter);
     const auto pixels_of = [&]<typename Byte>(Byte* data, size_t side) {
       const size_t width = along_x ? side : across;
       return runtime::Pixels<Byte>{{data, width * kColours}, width, along_x ? across : side};
@@ -81,7 +81,7 @@ TEST_P(Pixels, Standardise) {
   const Floats mean{0.4F, 0.5F, 0.6F};
   const Floats deviation{0.2F, 0.3F, 0.25F};
   for (size_t count = 1; count < 70; ++count) {
-    const Bytes image = random_pixels(count);
+    const Levels image = random_pixels(count);
     Matrix want(count, kColours);
     for (size_t i = 0; i < image.size(); ++i) {
       want.values[i] = ((image[i] / 255.0) - mean[i % kColours]) / deviation[i % kColours];
