@@ -20,6 +20,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 FILES_IN_A_BATCH = 32
+# These define names that other files under their top folder define too.
+OWN_PARTS = ("generators/kernels/fixed", "runtime/api/cuda_only.cpp")
 ENTRY_POINT = re.compile(r"\bint (main|LLVMFuzzerTestOneInput)\(")
 
 
@@ -54,9 +56,8 @@ def config_of(folder: Path) -> str:
 
 
 def part_of(file: Path) -> str:
-    """The fixed-point generators register the same names as the CPU's."""
     path = file.relative_to(ROOT)
-    return "fixed" if path.is_relative_to("generators/kernels/fixed") else path.parts[0]
+    return next(filter(path.is_relative_to, OWN_PARTS), path.parts[0])
 
 
 def batches_of(files: list[Path], build: Path) -> list[Batch]:
