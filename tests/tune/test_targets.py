@@ -2,10 +2,12 @@
 
 import json
 import os
+import subprocess
 
 import numpy as np
 from tuning import mock_runner, schedule_in, study_in, tune
 
+from extattn.proxies.neon_call import cycles_of_a_call
 from extattn.tune import workload
 from extattn.tune.inputs import Inputs
 
@@ -27,6 +29,31 @@ def test_neon_is_scored_in_modelled_cycles(tmp_path):
     # The core makes eight a cycle at most.
     assert all(MULTIPLY_ADDS / 8 < cycles < MULTIPLY_ADDS / 3 for cycles in values_of(study))
     assert study["finalists"]["default"] == values_of(study)[:1]
+
+
+def cycles_of_a_loop(folder, bytes_before_a_page):
+    multiplies = "\n".join(f"fmla v{i}.4s, v16.4s, v17.s[0]" for i in range(16))
+    loads = "\n".join(f"ldr q{i}, [sp]" for i in range(20, 28))
+    source = f"""
+        .global _start
+        _start: ldr x0, [sp, 16]; ldrb w0, [x0]; cmp w0, '0'; b.eq end
+        mov x1, 1000; b loop
+        .balign 4096; .skip 4096 - {bytes_before_a_page}
+        loop: {loads}
+        {multiplies}
+        subs x1, x1, 1; b.ne loop
+        end: mov x0, 0; mov x8, 93; svc 0
+    """
+    command = ["aarch64-linux-gnu-gcc", "-nostdlib", "-static", "-xassembler", "-", "-o", "loop"]
+    subprocess.run(command, input=source, text=True, cwd=folder, check=True)
+    return cycles_of_a_call(folder / "loop", [])
+
+
+def test_a_neon_loop_costs_the_same_across_two_pages(tmp_path):
+    whole = cycles_of_a_loop(tmp_path, 400)
+    assert 8000 < whole < 10000  # two multiplies a cycle
+    # The second cut leaves only the branch on the later page.
+    assert [cycles_of_a_loop(tmp_path, before) for before in (32, 100)] == [whole, whole]
 
 
 def test_hexagon_is_scored_in_executed_packets(tmp_path):

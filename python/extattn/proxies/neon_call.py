@@ -7,6 +7,7 @@ import re
 import subprocess
 from collections import Counter
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 
 from .neon import MODEL, disassemble, output_of
@@ -25,30 +26,43 @@ def _blocks_entered(program: Path, arguments: Sequence[str]) -> Counter[int]:
     if qemu.returncode != 0:
         raise subprocess.CalledProcessError(qemu.returncode, traced)
     entered: Counter[int] = Counter()
-    for line, count in lines.items():
+    for line, times in lines.items():
         if line.startswith(b"Trace "):
-            entered[int(line.split(b"/")[1], 16)] += count
+            entered[int(line.split(b"/")[1], 16)] += times
     return entered
 
 
+def _addresses_before_branch(start: int, instructions: dict[int, str]) -> range:
+    end = next(address for address in count(start, 4) if _BRANCH.match(instructions[address]))
+    return range(start, end, 4)
+
+
+def _rejoined(entered: Counter[int], instructions: dict[int, str]) -> Counter[int]:
+    """Without qemu's cuts, or else a loop would cost more for lying across two pages."""
+    continued: Counter[int] = Counter()
+    for start, times in entered.items():
+        cut = min(start + 4 * _MOST_INSTRUCTIONS, (start // _PAGE_BYTES + 1) * _PAGE_BYTES)
+        if cut <= _addresses_before_branch(start, instructions).stop:
+            continued[cut] += times
+    return entered - continued
+
+
 def _block_at(start: int, instructions: dict[int, str]) -> str:
-    block = []
-    end = min(start + 4 * _MOST_INSTRUCTIONS, (start // _PAGE_BYTES + 1) * _PAGE_BYTES)
-    for address in range(start, end, 4):
-        if _BRANCH.match(instructions[address]):
-            break
-        block.append(re.sub(r"0x[0-9a-f]+ <.*", "top", instructions[address]))
+    block = (
+        re.sub(r"0x[0-9a-f]+ <.*", "top", instructions[address])
+        for address in _addresses_before_branch(start, instructions)
+    )
     return "\n".join(["# LLVM-MCA-BEGIN", *block, "b.ne top", "# LLVM-MCA-END"])
 
 
 def cycles_of_a_call(program: Path, arguments: Sequence[str]) -> float:
     """Of a static program whose first argument says how many calls it makes."""
     with_call, without = (_blocks_entered(program, [calls, *arguments]) for calls in "10")
-    entered = with_call - without
     instructions = dict(disassemble(program))
+    entered = _rejoined(with_call - without, instructions)
     source = "\n".join(["top:", *(_block_at(start, instructions) for start in entered)])
     options = [f"-iterations={_ROUNDS}", "-skip-unsupported-instructions=any"]
     options += ["-instruction-info=0", "-resource-pressure=0"]
     totals = re.findall(r"Total Cycles:\s+(\d+)", output_of([*MODEL, *options], source))
     pairs = zip(entered.values(), totals, strict=True)
-    return sum(count * int(cycles) for count, cycles in pairs) / _ROUNDS
+    return sum(times * int(cycles) for times, cycles in pairs) / _ROUNDS
